@@ -48,6 +48,16 @@ def test_rules_file_a_users_own_words_with_their_source_and_date(broker):
     assert (old["superseded_by"], old["sources"][0]["message_id"]) == (new["id"], paris["id"])
 
 
+def test_what_is_said_while_extraction_is_off_is_never_read(broker):
+    broker.configure(knowledge={"extraction": "none"})
+    conversation = broker.conversation(said("I live in Paris."), user_id="alice")
+    broker.settle()
+    broker.configure(knowledge={"extraction": "rules"})
+    broker.store(conversation, said("I am allergic to eggs."))
+    broker.settle()
+    assert [fact["object"] for fact in broker.memories(user_id="alice")] == ["eggs"]
+
+
 def test_facts_go_to_each_speaker_of_a_group(broker):
     turns = [*said("I live in Oslo.", sender="ana"), *said("I live in Rome.", sender="ben")]
     broker.conversation(turns)

@@ -16,11 +16,15 @@ from context_broker.knowledge.statements import Statement
 
 
 def extract(job: Job, services: Services) -> bool:
-    from context_broker.knowledge.by_rules import RuleReader  # Its patterns are slow to compile.
-
     settings = KnowledgeSettings.of(services)
     where = {"id": UUID(job.subject)}
-    by = settings.knowledge.extraction
+    if (by := settings.knowledge.extraction) == "none":
+        with job.commit() as tx:
+            tx.run(SQL["pass_over"], where)
+        return False
+
+    from context_broker.knowledge.by_rules import RuleReader  # Its patterns are slow to compile.
+
     model = services.models.language_model(PURPOSE) if by == "auto" else None
     with job.connect() as session:
         conversation = session.record(Conversation, conversations.SQL["get"], where)
@@ -44,12 +48,12 @@ def extract(job: Job, services: Services) -> bool:
                 raise
 
     reader = RuleReader(batch, method)
-    stated = [[] if by == "none" else reader.statements(line, modelled) for line in batch.lines]
+    stated = [reader.statements(line, modelled) for line in batch.lines]
     last = batch.lines[-1]
     with job.commit() as tx:
         mark = {"through": last.sequence_number, "pretending_at": last.pretending_at}
         tx.run(SQL["advance"], where | mark)
-        if any(stated) or (by != "none" and reader.takes_anything_back):
+        if any(stated) or reader.takes_anything_back:
             with changing(tx, services) as change:
                 reader.record(change, stated)
     return more

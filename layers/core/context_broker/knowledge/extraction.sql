@@ -44,3 +44,8 @@ ORDER BY said.sequence_number;
 INSERT INTO extraction_marks VALUES (%(tenant)s, %(id)s, %(through)s, %(pretending_at)s)
 ON CONFLICT (tenant, conversation_id) DO UPDATE
 SET sequence_number = excluded.sequence_number, pretending_at = excluded.pretending_at;
+
+-- name: pass_over
+-- What is said while extraction is off stays unread when it is turned on.
+INSERT INTO extraction_marks SELECT tenant, id, last_sequence FROM conversations WHERE id = %(id)s
+ON CONFLICT (tenant, conversation_id) DO UPDATE SET sequence_number = excluded.sequence_number;
