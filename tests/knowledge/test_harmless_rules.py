@@ -92,6 +92,14 @@ def test_a_denial_a_correction_or_forgetting_ends_a_fact(tell, turn_by_turn):
         assert "Ghent" in [fact["object"] for fact in facts]
 
 
+@pytest.mark.parametrize("turns", [["Please forget that."], ["Thanks.", "Forget my allergies."]])
+def test_a_long_list_of_one_kind_can_be_forgotten_at_once(tell, turns):
+    listed = "I am allergic to eggs, milk, soy, wheat, sesame and cashews."
+    kept, forgotten = tell([[listed], [listed, *turns]])
+    assert len(kept) == 7
+    assert [fact["object"] for fact in forgotten] == ["Ghent"]
+
+
 @pytest.mark.parametrize(
     ("reply", "turn", "left"),
     [

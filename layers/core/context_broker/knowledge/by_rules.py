@@ -19,7 +19,7 @@ from context_broker.knowledge.retractions import (
 from context_broker.knowledge.statements import Stance, Statement
 from context_broker.search.terms import terms
 
-# Words that match more facts than this do not say which is meant.
+# Words that match more facts than this, of different kinds, do not say which are meant.
 MOST_ENDED = 5
 CANDIDATES = 200
 # So that "allergy" meets "allergic".
@@ -59,7 +59,7 @@ class RuleReader:
         own = [
             self._statement(line, each, sentence)
             for found, sentence in read
-            for each in _one_allergen_each(found)
+            for each in _split_by_allergen(found)
         ]
         if modelled is None:
             return own
@@ -131,12 +131,7 @@ class RuleReader:
         if said.kind == "added":
             return self._add(change, line, said)
         if said.kind == "just_said":
-            facts = self._just_said(change, line)
-            # After a question or an order, a bare "forget that" drops that alone.
-            is_bare = said.is_ambiguous or re.match(r"(?i)\w+ that\W*$", said.sentence)
-            asked = "?" in _besides(line, []) or asks_for_something(_besides(line, facts))
-            if not (is_bare and asked):
-                self._end(change, line, _if_few(facts), "recants")
+            self._end(change, line, _if_few(self._recanted(change, line, said)), "recants")
         elif said.kind == "everything":
             facts = listed(change.tx, self.batch.known_at(line), limits.INTEGER)
             self._end(
@@ -146,6 +141,14 @@ class RuleReader:
             facts = [f for f in self._about(change, line, said.words) if _is_of_kind(f, said)]
             self._end(change, line, _if_few(facts), "retracts")
         return []
+
+    def _recanted(self, change: Change, line: Line, said: Retraction) -> list[Memory]:
+        """After a question or an order, a bare "forget that" drops that alone."""
+        is_bare = said.is_ambiguous or re.match(r"(?i)\w+ that\W*$", said.sentence)
+        if is_bare and "?" in _besides(line, []):
+            return []
+        facts = self._just_said(change, line)
+        return [] if is_bare and asks_for_something(_besides(line, facts)) else facts
 
     def _just_said(self, change: Change, line: Line) -> list[Memory]:
         if line.previous:
@@ -161,7 +164,7 @@ class RuleReader:
 
     def _correct(self, change: Change, line: Line, said: Retraction) -> list[Statement]:
         """Read the last turn again with the new words. Just one of its facts must take them."""
-        restated = rules.read(said.words.removeprefix("that "), line.said_at, line.speaker)
+        restated = _restated(line, said)
         meant = {said.words, *patterns.LIST.split(said.words)}
         readings = []
         for fact in self._just_said(change, line):
@@ -172,8 +175,7 @@ class RuleReader:
             )
             right = [
                 each
-                for found in restated or again
-                for each in _one_allergen_each(found)
+                for each in _one_allergen_each(restated or again)
                 if each.triple
                 and each.triple.predicate == fact.predicate
                 and (restated or each.triple.object in meant)
@@ -190,12 +192,12 @@ class RuleReader:
 
     def _add(self, change: Change, line: Line, said: Retraction) -> list[Statement]:
         """A whole statement, or one more allergen after a turn that told only of an allergy."""
-        found = rules.read(said.words.removeprefix("that "), line.said_at, line.speaker)
+        found = _restated(line, said)
         if not found and patterns.ALLERGEN.search(said.words):
             facts = [f for f in self._just_said(change, line) if f.predicate == "allergic_to"]
             if facts and not asks_for_something(_besides(line, facts)):
                 found = rules.read(f"I'm allergic to {said.words}.", line.said_at, line.speaker)
-        return self._following_on(line, found, said)
+        return self._following_on(line, _one_allergen_each(found), said)
 
     def _following_on(
         self, line: Line, readings: Sequence[rules.Found], said: Retraction
@@ -203,13 +205,13 @@ class RuleReader:
         sources = [line.id, line.previous[0]] if line.previous else [line.id]
         return [
             replace(self._statement(line, each, said.sentence), message_ids=sources)
-            for found in readings
-            for each in _one_allergen_each(found)
+            for each in readings
         ]
 
 
 def _if_few(facts: Sequence[Memory]) -> Sequence[Memory]:
-    return facts if len(facts) <= MOST_ENDED else []
+    is_one_kind = len({fact.predicate or fact.id for fact in facts}) == 1
+    return facts if is_one_kind or len(facts) <= MOST_ENDED else []
 
 
 def _besides(line: Line, facts: Sequence[Memory]) -> str:
@@ -251,7 +253,16 @@ def _is_a_denial(statement: Statement) -> bool:
     return statement.triple is not None and statement.triple.predicate.startswith("not_")
 
 
-def _one_allergen_each(found: rules.Found) -> list[rules.Found]:
+def _restated(line: Line, said: Retraction) -> list[rules.Found]:
+    """What the new words state by themselves, as those of "I meant that I live in Faro" do."""
+    return rules.read(said.words.removeprefix("that "), line.said_at, line.speaker)
+
+
+def _one_allergen_each(readings: Sequence[rules.Found]) -> list[rules.Found]:
+    return [each for found in readings for each in _split_by_allergen(found)]
+
+
+def _split_by_allergen(found: rules.Found) -> list[rules.Found]:
     """So that one of them can be denied or corrected by itself."""
     if not (triple := found.triple) or not triple.predicate.endswith("allergic_to"):
         return [found]

@@ -93,7 +93,7 @@ _COMPILED = {key: re.compile(form, re.I) for key, form in _FORMS.items()}
 _APOLOGY = re.compile(r"\b(?:sorry|oops|wait|correction|typo|my (?:mistake|bad))\b", re.I)
 _ADDS = re.compile(r"\b(?:also|too|as well)\b|(?:^|[,:!–—-] |\b(?:oh|wait) )(?:and|plus) ", re.I)
 _ADDING_WORDS = re.compile(r"^(?:(?:and|plus|also|to) )+|,? (?:too|also|as well)$", re.I)
-_OF_ONESELF = re.compile(
+_OPENS_NO_REQUEST = re.compile(
     r"(?:I(?!(?: want| need|'d like))|my|it|that|we|hi|hello|hey|thanks?)\b", re.I
 )
 _COURTESY = re.compile(r"(?:,? (?:please|thanks|thank you|sorry))*[.!? ]*$", re.I)
@@ -131,7 +131,9 @@ def retractions_in(speech: str) -> Iterator[Retraction]:
 
 
 def asks_for_something(text: str) -> bool:
-    return any(len(each.split()) > 2 and not _OF_ONESELF.match(each) for each in sentences(text))
+    return any(
+        len(each.split()) > 2 and not _OPENS_NO_REQUEST.match(each) for each in sentences(text)
+    )
 
 
 def only_acknowledges(reply: str) -> bool:

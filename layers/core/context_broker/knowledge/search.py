@@ -87,13 +87,14 @@ def find_facts(
         named: dict[str, UUID] = dict(session.rows(SQL["entities_named"], where | {"keys": keys}))
     # Nearly every fact is about the user, so a walk through them would reach everything.
     hub = [named.pop(own_key)] if own_key in named else []
-    seeds = _seeds(ranked, hits, list(named.values()), hub)
+    best = ranked[:SEEDING_FACTS]
+    seeds = _seeds(best, hits, list(named.values()), hub)
     hops, warnings = walk(services, wanted.tenant, wanted.user, list(seeds), hub, wanted.as_of)
 
     with services.db.connect(wanted.scope) as session:
         sql = SQL["edges_by_id"].format(filters=wanted.sql)
         walked = session.records(_Edge, sql, where | {"ids": list(hops)}) if hops else []
-        scores = _spread(seeds, ranked[:SEEDING_FACTS], walked, hops, hub)
+        scores = _spread(seeds, best, walked, hops, hub)
         for edge in ranked:
             scores[edge.id] += hits[edge.position].score
         half_lives = vars(settings.tuning.memory_half_lives)
@@ -172,14 +173,14 @@ def _possible_names(query: str) -> list[str]:
 
 
 def _seeds(
-    ranked: Sequence[_Edge],
+    best: Sequence[_Edge],
     hits: Mapping[int, Hit],
     named: Sequence[UUID],
     hub: Sequence[UUID],
 ) -> dict[UUID, float]:
     """Where the walk starts, with the score that each start has to hand on."""
     seeds = dict.fromkeys(named, max((hit.score for hit in hits.values()), default=1.0))
-    for edge in ranked[:SEEDING_FACTS]:
+    for edge in best:
         for end in edge.ends.difference(hub):
             seeds.setdefault(end, hits[edge.position].score)
     return seeds
