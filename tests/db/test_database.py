@@ -55,6 +55,18 @@ def test_long_work_is_free_of_the_statement_timeout_and_what_follows_is_not(hurr
     assert not isinstance(stopped.value, DatabaseDown)
 
 
+def test_the_connection_that_came_back_last_is_lent_first(database_url):
+    def process(session):
+        return session.connection.info.backend_pid
+
+    with closing(Database(database_url, DatabaseSettings(pool_min_size=2, pool_max_size=2))) as db:
+        with db.connect(DEPLOYMENT) as last, db.connect(DEPLOYMENT) as first:
+            assert process(first) != process(last)
+        for _ in range(3):
+            with db.connect(DEPLOYMENT) as session:
+                assert process(session) == process(last)
+
+
 def test_maintenance_warns_of_nothing(database_url, caplog):
     with closing(Database(database_url, ONE_CONNECTION)) as db, db.maintenance() as session:
         session.run("VACUUM jobs")

@@ -51,6 +51,17 @@ class Connection(psycopg.Connection[TupleRow]):
     idle_since = 0.0
 
 
+class _LatestFirst(ConnectionPool[Connection]):
+    """Lends the connection that came back last, whose server process is still in the CPU's cache.
+
+    psycopg-pool has no setting for it. It takes from the left, and puts back on the right.
+    """
+
+    def _get_ready_connection(self, timeout: float | None) -> Connection | None:
+        self._pool.rotate()
+        return super()._get_ready_connection(timeout)
+
+
 def with_network_limits(url: str) -> str:
     """A connection string with our defaults for whatever it does not set itself."""
     given = conninfo_to_dict(url)
@@ -64,7 +75,7 @@ class Pool:
         self, url: str | Callable[[], str], settings: DatabaseSettings, wake_seconds: float
     ) -> None:
         self._wake_seconds = wake_seconds
-        self._pool = ConnectionPool(
+        self._pool = _LatestFirst(
             lambda: with_network_limits(url() if callable(url) else url),
             connection_class=Connection,
             kwargs={"autocommit": True, "prepare_threshold": 1},
