@@ -25,9 +25,12 @@ def entries(broker, conversation, wanted):
     [(collection,)] = broker.sql("SELECT collection FROM conversations WHERE id = %s", conversation)
     found = set()
     with broker.services.db.connect(Scope("default", EVERY)) as session:
-        for term, heads, packed in index.postings_of(session, [collection], wanted):
+        for term, bases, sizes, packed in index.postings_of(session, [collection], wanted):
             places = postings.ENTRY.iter_unpack(packed)
-            for _, base, size in struct.iter_unpack(">qii", heads):
+            runs = zip(
+                struct.iter_unpack(">ii", bases), struct.iter_unpack(">i", sizes), strict=True
+            )
+            for (_, base), (size,) in runs:
                 for shift, *rest in islice(places, size // postings.ENTRY.size):
                     found.add((term, base + shift, *rest))
     return found

@@ -50,8 +50,8 @@ class ConversationFilter:
         return session.records(Conversation, self._sql("list"), asdict(self) | page)
 
     def searchable(self, session: Session) -> Collections:
-        [row] = session.rows(self._sql("collections"), asdict(self))
-        return Collections(*row)
+        [(ids, ends, passages, terms, named)] = session.rows(self._sql("collections"), asdict(self))
+        return Collections(ids, ends, passages, terms, sorted(set().union(*named or ())))
 
     def _sql(self, name: str) -> str:
         used = [sql for field, sql in _CONDITIONS.items() if getattr(self, field) is not None]

@@ -114,15 +114,16 @@ UNION ALL
 SELECT 0, to_json(title), NULL FROM conversations WHERE id = %(id)s;
 
 -- name: collections
--- In the form of search's `Collections`.
-WITH chosen AS (
-    SELECT k.* FROM conversations c JOIN collections k ON k.id = c.collection
-    WHERE {filters}
-)
+-- In the form of search's `Collections`, but with a list of speakers for each. The array makes
+-- this one pass through an index, where a join is often planned as a look-up a conversation.
 SELECT coalesce(array_agg(id), '{{}}'), coalesce(array_agg(last_position), '{{}}'),
        coalesce(sum(passages), 0)::bigint, coalesce(sum(terms), 0)::bigint,
-       array(SELECT DISTINCT unnest(speakers) FROM chosen)
-FROM chosen;
+       json_agg(speakers) FILTER (WHERE speakers <> '{{}}')
+FROM (
+    SELECT * FROM collections
+    WHERE id = ANY(array(SELECT collection FROM conversations c WHERE {filters}))
+    ORDER BY id
+) AS chosen;
 
 -- name: list
 SELECT id, title, user_id, flow_id, project, created_at, updated_at, total_messages, total_tokens,

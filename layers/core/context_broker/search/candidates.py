@@ -18,7 +18,6 @@ from context_broker.search.settings import SearchSettings
 K1 = 0.9
 B = 0.6
 
-_HEAD = np.dtype([("collection", ">i8"), ("base", ">i4"), ("bytes", ">i4")])
 _ENTRY = np.dtype([("shift", ">u2"), ("part", ">u2"), ("frequency", "u1"), ("length", "u1")])
 
 Keys = NDArray[np.int64]
@@ -52,16 +51,16 @@ def match(session: Session, corpus: Corpus, parsed: ParsedQuery) -> Matches:
     time_terms = () if corpus.standalone else parsed.time_terms
     rows = postings_of(session, corpus.collections.ids, {*parsed.term_weights, *time_terms})
     rows.sort()
-    heads = np.frombuffer(b"".join(row[1] for row in rows), _HEAD)
-    entries = np.frombuffer(b"".join(row[2] for row in rows), _ENTRY)
-    holders = np.array([len(row[2]) // _ENTRY.itemsize for row in rows], np.int64)
+    bases = np.frombuffer(b"".join(row[1] for row in rows), ">i8")
+    sizes = np.frombuffer(b"".join(row[2] for row in rows), ">i4")
+    entries = np.frombuffer(b"".join(row[3] for row in rows), _ENTRY)
+    holders = np.array([len(row[3]) // _ENTRY.itemsize for row in rows], np.int64)
     size = corpus.collections
     rarity = np.log1p((np.maximum(size.passages - holders, 0) + 0.5) / (holders + 0.5))
     weights = rarity * [parsed.term_weights.get(row[0], 0) for row in rows]
     frequency = entries["frequency"].astype(np.float64)
     length = entries["length"] * (size.passages / max(size.terms, 1))
-    bases = (heads["collection"] << 32 | heads["base"]).repeat(heads["bytes"] // _ENTRY.itemsize)
-    documents = bases + entries["shift"]
+    documents = bases.repeat(sizes // _ENTRY.itemsize) + entries["shift"]
     scores = weights.repeat(holders) * frequency / (frequency + K1 * (1 - B + B * length))
     asked = scores > 0
     return Matches(
@@ -213,7 +212,8 @@ class Reader:
     def _nearest(self, limit: int) -> Keys:
         """By HNSW if it can be, and by a scan if that finds too few."""
         found: list[tuple[Any, ...]] = []
-        for model, is_indexed, all_passages in self._rows(SQL["model_state"], {}):
+        states = self._rows(SQL["model_state"], {}) if self.query["vector"] else []
+        for model, is_indexed, all_passages in states:
             shape = {"rows": self._in_corpus, "model": model}
             if (
                 is_indexed

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from context_broker.core.caller import Scope
+from context_broker.db.database import as_json
 
 _CONDITIONS = {
     "speaker": "speaker = %(speaker)s",
@@ -23,12 +24,13 @@ Vectors = dict[str, dict[str, Any]]
 
 def int_array(values: Iterable[int]) -> str:
     """An array literal, which is much faster to send than a list."""
-    return "{" + ",".join(map(str, values)) + "}"
+    return "{" + as_json(list(values))[1:-1] + "}"
 
 
 class Collections(NamedTuple):
     """Some collections, with their size taken together."""
 
+    # Given in order, they are not sorted again for each term that is looked up in them.
     ids: Sequence[int]
     last_positions: Sequence[int]
     passages: int

@@ -124,8 +124,8 @@ def _require_few_terms(documents: Sequence[Document]) -> None:
 
 def postings_of(
     session: Session, collections: Iterable[int], wanted: Collection[str]
-) -> list[tuple[str, bytes, bytes]]:
-    """Each term that occurs, the collection, base and size of its runs of entries, and those."""
+) -> list[tuple[str, bytes, bytes, bytes]]:
+    """Each term that occurs, the bases and the sizes of its runs of entries, and those."""
     where = {"collections": int_array(collections), "terms": list(wanted)}
     return session.rows(SQL["postings"], where | {"buckets": int_array(map(bucket_of, wanted))})
 
@@ -133,7 +133,7 @@ def postings_of(
 def frequencies(session: Session, collection: int, wanted: set[str]) -> dict[str, int]:
     """In how many of a collection's passages each term occurs."""
     found = postings_of(session, [collection], wanted)
-    return {term: len(entries) // ENTRY.size for term, _, entries in found}
+    return {term: len(entries) // ENTRY.size for term, *_, entries in found}
 
 
 def drop_collections(tx: Session, collections: Sequence[int]) -> None:

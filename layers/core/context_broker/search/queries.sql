@@ -87,27 +87,33 @@ UPDATE embedding_marks SET position = least(position, %(position)s::integer), pa
 WHERE IN_SCOPE AND collection = %(collection)s;
 
 -- name: postings
--- One row a term. `heads` has the collection, base and size of each posting in `entries`.
-SELECT term,
-       string_agg(int8send(collection) || int4send(base) || int4send(length(entries)), '') AS heads,
-       string_agg(entries, '') AS entries
+-- One row a term: the key of each posting's base, its size, and its entries. OFFSET 0 keeps the
+-- buckets to one scan, since each scan first has to prepare the whole list of collections.
+SELECT term, string_agg(int8send(collection << 32 | base), ''),
+       string_agg(int4send(length(entries)), ''), string_agg(entries, '')
 FROM (
     SELECT term, collection, base, entries FROM postings
     WHERE term = ANY(%(terms)s::text[]) AND collection = ANY(%(collections)s::bigint[])
     UNION ALL
     SELECT term, collection, base,
-           substr(entries, 6 * get_byte(terms, at) + 1, 6 * get_byte(terms, at + 1))
+           substr(entries, 6 * get_byte(terms, at + width) + 1, 6 * get_byte(terms, at + width + 1))
     FROM (
-        SELECT term, own_bucket, '\xff'::bytea || convert_to(term, 'UTF8') || '\xfe'::bytea AS mark
-        FROM unnest(%(terms)s::text[], %(buckets)s::smallint[]) AS given(term, own_bucket)
-        OFFSET 0
-    ) AS wanted, LATERAL (
-        SELECT collection, base, terms, entries, position(mark IN terms) + length(mark) - 1 AS at
-        FROM posting_buckets
-        WHERE bucket = own_bucket AND collection = ANY(%(collections)s::bigint[])
-          AND position(mark IN terms) > 0
+        SELECT term, collection, base, terms, entries,
+               position(mark IN terms) AS at, length(mark) - 1 AS width
+        FROM (
+            SELECT * FROM posting_buckets
+            WHERE bucket = ANY(%(buckets)s::smallint[])
+              AND collection = ANY(%(collections)s::bigint[])
+            OFFSET 0
+        ) AS shared
+        JOIN (
+            SELECT *, '\xff'::bytea || convert_to(term, 'UTF8') || '\xfe'::bytea AS mark
+            FROM unnest(%(terms)s::text[], %(buckets)s::smallint[]) AS given(term, bucket)
+            OFFSET 0
+        ) AS wanted USING (bucket)
         OFFSET 0
     ) AS listed
+    WHERE at > 0
 ) AS found
 GROUP BY term;
 

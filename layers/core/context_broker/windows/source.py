@@ -21,6 +21,7 @@ from context_broker.windows.clips import clip_exchange, with_only
 from context_broker.windows.exchanges import Exchange, Turn, group
 from context_broker.windows.packer import Frame
 from context_broker.windows.records import SQL, OpenWindow, Summary
+from context_broker.windows.registry import history_named
 from context_broker.windows.settings import BuildType, Strategy, WindowSettings
 
 _TURNS = {
@@ -100,6 +101,10 @@ class Source:
     @property
     def options(self) -> dict[str, Any]:
         return self.build_type.options
+
+    @property
+    def logs_steps(self) -> bool:
+        return history_named(self.build_type.history).logs_steps
 
     @property
     def strategy(self) -> Strategy:
@@ -223,7 +228,7 @@ class Source:
     def _stored_requests(self, before: int, limit: int) -> list[Turn]:
         """A run asks twice, and one query serves both while no recent exchange is a request."""
         if (
-            self.build_type.history == "run"
+            self.logs_steps
             and limit <= MOST_REQUESTS
             and (recent := self.recent)
             and recent[0].first_sequence <= before

@@ -27,6 +27,8 @@ class Builder(ABC):
 
     # Whether it is sized after the layers beside it, and so gets all that they do not use.
     takes_leftovers = False
+    # Whether it shows the user's earlier requests, and a log of the steps since the newest.
+    logs_steps = False
 
     @abstractmethod
     def build(self, source: Source) -> Draft: ...

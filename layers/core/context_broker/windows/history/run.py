@@ -47,7 +47,7 @@ class Run(Tiered):
     A conversation with no tool calls is tiered, with the user's requests beside the summaries.
     """
 
-    takes_leftovers = True
+    takes_leftovers = logs_steps = True
 
     def fit(self, source: Source, tokens: int) -> Draft:
         is_changed = source.window.compressed_through or any(e.lacks_calls for e in source.recent)

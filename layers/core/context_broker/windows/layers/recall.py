@@ -49,8 +49,9 @@ class RecallLayer(LayerBuilder):
 
     def most_tokens(self) -> float:
         source, window = self.source, self.source.window
-        sizes = zip(self._collections.ids, self._collections.last_positions, strict=True)
-        elsewhere = LONG_ITEM_TOKENS * sum(size for id_, size in sizes if id_ != window.collection)
+        ids, sizes = self._collections.ids, self._collections.last_positions
+        own = sizes[ids.index(window.collection)] if window.collection in ids else 0
+        elsewhere = LONG_ITEM_TOKENS * (sum(sizes) - own)
         all_verbatim = (
             source.recent_is_everything
             and not window.compressed_through
@@ -62,14 +63,14 @@ class RecallLayer(LayerBuilder):
     def items(self, history: Draft) -> list[Item]:
         source, start = self.source, history.first_sequence
         clipped = _clipped(source, history)
-        others = {*self._collections.ids} - {source.window.collection}
-        if not (source.last_before(start) or clipped or others):
+        has_others = any(id_ != source.window.collection for id_ in self._collections.ids)
+        if not (source.last_before(start) or clipped or has_others):
             return []
         turns = (turn for exchange in history.exchanges for turn in exchange.turns)
         whole = [turn for turn in turns if turn.sequence_number not in clipped]
         # The search runs on to the last clipped message, and so may meet some whole ones.
         end = max(clipped) + 1 if clipped else start
-        if source.build_type.history == "run" and source.request and not source.query:
+        if source.logs_steps and source.request and not source.query:
             # The log tells of the steps since the request, whenever the window is first read.
             end = min(end, source.request.first_sequence + 1)
         corpus = Corpus(
