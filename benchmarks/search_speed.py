@@ -41,7 +41,11 @@ SYNTHETIC_VECTORS = """
     WHERE p.model IS NULL
       AND a.n = abs(hashtextextended(p.ctid::text, 1) % 1000)
       AND b.n = abs(hashtextextended(p.ctid::text, 2) % 1000)
-      AND c.n = abs(hashtextextended(p.ctid::text, 3) % 1000)
+      AND c.n = abs(hashtextextended(p.ctid::text, 3) % 1000);
+    INSERT INTO embedding_marks
+    SELECT tenant, id, (SELECT max(model) FROM embedding_marks), last_position, 0, passages
+    FROM collections
+    ON CONFLICT DO NOTHING
 """
 
 

@@ -1,7 +1,7 @@
 """A message as a caller sends it, checked and brought to one form."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Annotated, Any, Self
 
@@ -95,6 +95,11 @@ def _is_providers(name: str, role: Any, ours: Collection[str]) -> bool:
     return name == "cache_control" or (is_open and not get_close_matches(name, ours, 1, 0.8))
 
 
+def _is_plain(given: Json, ours: Mapping[str, Any]) -> bool:
+    is_ours = given.keys() <= ours.keys()
+    return is_ours and not given.get("tool_calls") and given.get("role") != "developer"
+
+
 _SAID = ("role", "content", "tool_calls", "tool_call_id")
 _OBJECTS = {"type": "array", "items": {"type": "object"}}
 
@@ -150,7 +155,7 @@ class NewMessage(Input):
     @classmethod
     def _as_a_provider_writes_it(cls, given: Any) -> Any:
         """What the plain view has no place for is kept in the original."""
-        if not isinstance(given, dict):
+        if not isinstance(given, dict) or _is_plain(given, cls.__pydantic_fields__):
             return given
         ours, role = cls.__pydantic_fields__.keys(), given.get("role")
         theirs = {name for name in given.keys() - ours if _is_providers(name, role, ours)}
@@ -188,7 +193,8 @@ class NewMessage(Input):
 
 def in_turns(message: NewMessage) -> list[NewMessage]:
     """A message with Anthropic's blocks is one turn for each result in it, and one for the rest."""
-    blocks = message.content if isinstance(message.content, list) else []
+    if not isinstance(blocks := message.content, list):
+        return [message]
     is_anthropic = any(block["type"] in _BLOCKS or "source" in block for block in blocks)
     is_mistral = any(isinstance(block.get("thinking"), list) for block in blocks)
     if message.original or not is_anthropic or message.role not in ("user", "assistant"):

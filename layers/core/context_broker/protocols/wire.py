@@ -54,7 +54,9 @@ def plain_text(content: Any) -> str:
 
 def full_text(content: Content, tool_calls: Parts | None) -> str:
     """All that a message says, its tool calls included."""
-    functions = (call["function"] for call in tool_calls or ())
+    if not tool_calls:
+        return text_of(content)
+    functions = (call["function"] for call in tool_calls)
     calls = [f"{function['name']}({function['arguments']})" for function in functions]
     return "\n".join(filter(None, [text_of(content), *calls]))
 

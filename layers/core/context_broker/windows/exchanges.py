@@ -1,9 +1,10 @@
 """Grouping stored messages into exchanges: runs that are valid alone, and stay or go whole."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from context_broker.core.text import quote
 from context_broker.core.tokens import STORED, EncodingName
@@ -77,6 +78,11 @@ class Rendered(NamedTuple):
         return Shown(self.message, self.original, *how)
 
 
+# Twice as fast as calling the class, and a window renders hundreds.
+_rendered: Callable[[Sequence[Any]], Rendered] = partial(tuple.__new__, Rendered)
+_AS_STORED = tuple(Rendered._field_defaults.values())
+
+
 @dataclass(slots=True)
 class Exchange:
     """One message, or an assistant's tool calls with their results."""
@@ -143,7 +149,7 @@ def _of_call(run: list[Turn], encoding: EncodingName) -> Exchange:
 def _render(turn: Turn, encoding: EncodingName, *, changed: bool = False) -> Rendered:
     message = wire.render(turn.role, turn.sender, turn.content, turn.tool_calls, turn.tool_call_id)
     if not (changed or turn.original or encoding != STORED):
-        return Rendered(message, turn.tokens, turn)
+        return _rendered((message, turn.tokens, turn, *_AS_STORED))
     plain = wire.cost(message, encoding)
     if changed or not turn.original:
         return Rendered(message, plain, turn)
