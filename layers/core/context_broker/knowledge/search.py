@@ -87,14 +87,14 @@ def find_facts(
         named: dict[str, UUID] = dict(session.rows(SQL["entities_named"], where | {"keys": keys}))
     # Nearly every fact is about the user, so a walk through them would reach everything.
     hub = [named.pop(own_key)] if own_key in named else []
-    best = ranked[:SEEDING_FACTS]
-    seeds = _seeds(best, hits, list(named.values()), hub)
+    seeding = ranked[:SEEDING_FACTS]
+    seeds = _seeds(seeding, hits, list(named.values()), hub)
     hops, warnings = walk(services, wanted.tenant, wanted.user, list(seeds), hub, wanted.as_of)
 
     with services.db.connect(wanted.scope) as session:
         sql = SQL["edges_by_id"].format(filters=wanted.sql)
         walked = session.records(_Edge, sql, where | {"ids": list(hops)}) if hops else []
-        scores = _spread(seeds, best, walked, hops, hub)
+        scores = _spread(seeds, seeding, walked, hops, hub)
         for edge in ranked:
             scores[edge.id] += hits[edge.position].score
         half_lives = vars(settings.tuning.memory_half_lives)
