@@ -11,67 +11,9 @@ from numpy.typing import NDArray
 from context_broker.db.database import Session
 from context_broker.search.corpus import Corpus, int_array
 from context_broker.search.dates import DAYS_AFTER, DAYS_BEFORE, Period
-from context_broker.search.index import EMBEDDED_PARTS, SQL, postings_of
-from context_broker.search.query import ParsedQuery
+from context_broker.search.index import EMBEDDED_PARTS, SQL
+from context_broker.search.keywords import Keys, Matches, Scores, occurrences
 from context_broker.search.settings import SearchSettings
-
-K1 = 0.9
-B = 0.6
-
-_ENTRY = np.dtype([("shift", ">u2"), ("part", ">u2"), ("frequency", "u1"), ("length", "u1")])
-
-Keys = NDArray[np.int64]
-Scores = NDArray[np.float64]
-
-
-@dataclass(frozen=True, slots=True)
-class Matches:
-    """An entry for each term in each passage. A document's key is `collection << 32 | position`."""
-
-    parsed: ParsedQuery
-    documents: Keys
-    parts: Keys
-    scores: Scores
-    # Each entry's term, numbered from the one that weighs most.
-    terms: Keys
-    # The documents that have one of the query's `time_terms`.
-    timed: Keys
-
-    def by_passage(self) -> tuple[Keys, Scores]:
-        """The document and the total of each passage that matched."""
-        if not len(self.documents):
-            return self.documents, self.scores
-        order = np.lexsort((self.parts, self.documents))
-        documents = self.documents[order]
-        starts = np.flatnonzero(np.r_[1, np.diff(documents) | np.diff(self.parts[order])])
-        return documents[starts], np.add.reduceat(self.scores[order], starts)
-
-
-def match(session: Session, corpus: Corpus, parsed: ParsedQuery) -> Matches:
-    time_terms = () if corpus.standalone else parsed.time_terms
-    rows = postings_of(session, corpus.collections.ids, {*parsed.term_weights, *time_terms})
-    rows.sort()
-    bases = np.frombuffer(b"".join(row[1] for row in rows), ">i8")
-    sizes = np.frombuffer(b"".join(row[2] for row in rows), ">i4")
-    entries = np.frombuffer(b"".join(row[3] for row in rows), _ENTRY)
-    holders = np.array([len(row[3]) // _ENTRY.itemsize for row in rows], np.int64)
-    size = corpus.collections
-    rarity = np.log1p((np.maximum(size.passages - holders, 0) + 0.5) / (holders + 0.5))
-    weights = rarity * [parsed.term_weights.get(row[0], 0) for row in rows]
-    frequency = entries["frequency"].astype(np.float64)
-    length = entries["length"] * (size.passages / max(size.terms, 1))
-    documents = bases.repeat(sizes // _ENTRY.itemsize) + entries["shift"]
-    scores = weights.repeat(holders) * frequency / (frequency + K1 * (1 - B + B * length))
-    asked = scores > 0
-    return Matches(
-        parsed,
-        documents=documents[asked],
-        parts=entries["part"][asked].astype(np.int64),
-        scores=scores[asked],
-        terms=np.argsort(np.argsort(-weights, kind="stable")).repeat(holders)[asked],
-        timed=documents[np.array([row[0] in time_terms for row in rows], bool).repeat(holders)],
-    )
-
 
 # Turns on either side of a candidate, which lend it score or borrow from it.
 REACH = 2
@@ -161,8 +103,16 @@ class Reader:
     query: dict[str, Any]
 
     def read(self, wanted: int) -> Passages | None:
-        if self._is_small():
-            return self._read(self._in_corpus, {})
+        found = self._read(self._in_corpus, {}) if self._is_small() else self._likely(wanted)
+        time_terms = self.matches.parsed.time_terms
+        if found is None or self.corpus.standalone or not time_terms:
+            return found
+        # These words are everywhere, so they are looked up only where there are candidates.
+        collections = dict.fromkeys((found.documents >> 32).tolist())
+        timed = occurrences(self.session, collections, time_terms).documents
+        return replace(found, says_when=np.isin(found.documents, timed))
+
+    def _likely(self, wanted: int) -> Passages | None:
         limit = max(self.settings.tuning.search_candidate_limit, wanted)
         documents, scores = self.matches.by_passage()
         oversampling = FILTERED_OVERSAMPLING if self.corpus.is_selective else 1
@@ -239,8 +189,9 @@ class Reader:
             pools.append(self._read(SQL["by_named"].format(filters=self.corpus.filters()), most))
         if parsed.periods:
             starts, ends = map(list, zip(*_stretches(parsed.periods), strict=True))
-            rows = SQL["in_periods"].format(rows=self._in_corpus)
-            pools.append(self._read(rows, most | {"starts": starts, "ends": ends}))
+            rows = SQL["in_periods"].format(filters=self.corpus.filters())
+            dates = {"starts": starts, "ends": ends, "earliest": min(starts)}
+            pools.append(self._read(rows, most | dates))
         for pool in filter(None, pools):
             # Inside the dates comes first, then near them, then the rest.
             steps = np.ceil(np.minimum(remoteness(pool.said_at, parsed.periods), 2))
@@ -285,7 +236,7 @@ class Reader:
             similarity=similarity,
             keyword=keyword,
             by_term=by_term,
-            says_when=np.isin(documents, matches.timed),
+            says_when=np.zeros(len(order), bool),
             similarity_spread=Spread.of(similarity),
             keyword_spread=Spread.of(keyword),
         )

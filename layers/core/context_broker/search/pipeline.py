@@ -8,8 +8,9 @@ import numpy as np
 from context_broker.core.errors import ProviderFailed
 from context_broker.core.services import Services
 from context_broker.search import scores
-from context_broker.search.candidates import Passages, Reader, match
+from context_broker.search.candidates import Passages, Reader
 from context_broker.search.corpus import Corpus, Hit, Ranking
+from context_broker.search.keywords import match
 from context_broker.search.query import ParsedQuery, prepared
 from context_broker.search.settings import SearchSettings
 from context_broker.search.vectors import packed

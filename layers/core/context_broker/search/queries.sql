@@ -168,13 +168,29 @@ LATERAL (
 ) AS latest;
 
 -- name: in_periods
--- In the order given, and the latest of each first, until there are enough.
+-- In the order given, and the latest of each first, until there are enough. Each collection's dates
+-- are looked up once, so that a period costs nothing in the many that lie outside it.
 (
+    WITH spans AS MATERIALIZED (
+        SELECT id, first, last FROM unnest(%(collections)s::bigint[]) AS id,
+        LATERAL (
+            SELECT said_at AS last FROM passages
+            WHERE collection = id AND said_at >= %(earliest)s ORDER BY said_at DESC LIMIT 1
+        ) AS newest,
+        LATERAL (
+            SELECT said_at AS first FROM passages
+            WHERE collection = id AND said_at >= %(earliest)s ORDER BY said_at LIMIT 1
+        ) AS oldest
+        ORDER BY id DESC
+    )
     SELECT found.*
     FROM unnest(%(starts)s::timestamptz[], %(ends)s::timestamptz[]) AS period(first, last),
+    LATERAL (SELECT id FROM spans WHERE first < period.last AND last >= period.first OFFSET 0) span,
     LATERAL (
-        SELECT * FROM {rows} AND said_at >= period.first AND said_at < period.last
-        ORDER BY collection DESC, said_at DESC OFFSET 0
+        SELECT * FROM passages
+        WHERE collection = span.id AND said_at >= period.first AND said_at < period.last
+          AND {filters}
+        ORDER BY said_at DESC OFFSET 0
     ) AS found
     LIMIT %(limit)s
 ) AS dated;
