@@ -102,3 +102,8 @@ def test_a_settings_file_that_appears_after_the_start_is_used(serve, tmp_path):
     client = serve().client
     (tmp_path / "config.yml").write_text("build_types: {mine: {}}")
     assert client.window(client.conversation(), "mine")
+
+
+def test_the_embedded_database_gets_the_cache_that_the_settings_give_it(serve, tmp_path):
+    serve(environment=KEYWORDS_ONLY | {"CONTEXT_BROKER__DATABASE__EMBEDDED_CACHE_MB": "48"})
+    assert "--shared_buffers=48MB" in postgres_of(tmp_path).cmdline()

@@ -17,6 +17,7 @@ import psycopg
 from psycopg.conninfo import make_conninfo
 
 from context_broker.core.errors import InvalidSettings, Unavailable
+from context_broker.db.pool import EMBEDDED_CACHE_MB
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,6 @@ _SETTINGS = {
     "listen_addresses": "",
     "port": "5432",
     "unix_socket_permissions": "0700",
-    "shared_buffers": "256MB",
     "maintenance_work_mem": "256MB",
     "max_wal_size": "2GB",
     "jit": "off",
@@ -58,7 +58,7 @@ class EmbeddedPostgres:
     breaks on a path with a space, and would leave it running after a kill.
     """
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, cache_mb: int = EMBEDDED_CACHE_MB) -> None:
         """The caller holds the directory's lock, so a server found there is a killed owner's."""
         try:
             if not directory.exists():
@@ -69,6 +69,10 @@ class EmbeddedPostgres:
             raise InvalidSettings(f"Cannot set PostgreSQL up in {directory}: {cause}") from None
         self._directory = directory
         self._sockets = self._socket_directory()
+        self._settings = _SETTINGS | {
+            "shared_buffers": f"{cache_mb}MB",
+            "unix_socket_directories": f'"{self._sockets}"',
+        }
         self.url = _url(self._sockets)
         was_killed = (directory / "postmaster.pid").exists()
         if self._has_orphan():
@@ -116,8 +120,7 @@ class EmbeddedPostgres:
         if not self._has_orphan():
             (self._directory / "postmaster.pid").unlink(missing_ok=True)
             (self._sockets / SOCKET_LOCK).unlink(missing_ok=True)
-        settings = _SETTINGS | {"unix_socket_directories": f'"{self._sockets}"'}
-        self._process = self._run("postgres", *(f"--{k}={v}" for k, v in settings.items()))
+        self._process = self._run("postgres", *(f"--{k}={v}" for k, v in self._settings.items()))
         deadline = time.monotonic() + START_SECONDS
         while self._process.poll() is None and time.monotonic() < deadline:
             if _ping(self._sockets) == psycopg.pq.Ping.OK:
