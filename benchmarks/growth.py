@@ -23,7 +23,7 @@ import psycopg
 
 from benchmarks.client import Client, ToolFailed
 from benchmarks.report import table
-from benchmarks.serving import Tunable, scratch_broker, scratch_database
+from benchmarks.serving import UPKEEP_SECONDS, Tunable, scratch_broker, scratch_database
 from benchmarks.talk import talk
 
 TARGET = 1.3
@@ -226,19 +226,26 @@ def adding(bench: Bench, size: int) -> float:
     return bench.cost(lambda: add(range(size, size + 50)), 50)
 
 
-def enriching(bench: Bench, size: int) -> float:
-    bench.broker.configure(embeddings=NO_VECTORS, knowledge=NO_FACTS)
+def enriching(bench: Bench, size: int, provider: str = "none") -> float:
+    bench.broker.configure(embeddings={"provider": provider}, knowledge=NO_FACTS)
     _import(bench, size)
     conversation = bench.broker.conversation(talk(21, "now"), user_id="ana")
     window = bench.broker.window(conversation, "knowledge-enriched", 4_096)
     bench.rest()
+    bench.broker.configure(embeddings={"provider": provider}, knowledge=NO_FACTS, log_level="WARN")
+    time.sleep(UPKEEP_SECONDS)
+    bench.rest()
 
     def read() -> None:
-        for turn in talk(50, "asked"):
+        for turn in talk(CALLS, "asked"):
             bench.broker.retrieve(window, query=turn["content"][:60])
 
     read()
-    return bench.cost(read, 50)
+    return bench.cost(read, CALLS)
+
+
+def enriching_with_vectors(bench: Bench, size: int) -> float:
+    return enriching(bench, size, "local")
 
 
 def chinese(bench: Bench, size: int) -> float:
@@ -287,6 +294,7 @@ CASES = [
     Case(importing, "Importing a conversation, with its jobs", "Conversations imported", 200),
     Case(adding, "Adding a fact", "Earlier statements on its subject", 200),
     Case(enriching, "A `knowledge-enriched` window", "The user's conversations", 500),
+    Case(enriching_with_vectors, "The same, with the embedder", "The user's conversations", 500),
     Case(chinese, "Storing 1,000 characters of Chinese", "Characters in the message", 60_000),
     Case(changing, "Embedding a conversation with a new model", "Conversations", 100),
 ]

@@ -14,7 +14,7 @@ from statistics import quantiles
 
 from benchmarks.client import Client
 from benchmarks.report import table
-from benchmarks.serving import scratch_broker
+from benchmarks.serving import UPKEEP_SECONDS, scratch_broker
 
 SIZES = (500, 50_000)
 GUIDANCE = 3_000
@@ -123,7 +123,7 @@ def main() -> None:
         fill_guidance(client)
         client.settle(3_600)
         client.configure(log_level="WARN")  # A change of settings has the vector index checked.
-        time.sleep(5)
+        time.sleep(UPKEEP_SECONDS)
         client.settle(3_600)
         calls = [(search, SIZES[0]), (search, SIZES[1]), (route, SIZES[1])]
         # The calls take turns, so that a busy moment falls on all of them.

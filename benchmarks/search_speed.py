@@ -18,15 +18,14 @@ from benchmarks.client import Client
 from benchmarks.datasets import Dialogue, Message
 from benchmarks.recall import LOAD_SECONDS, load
 from benchmarks.report import table
-from benchmarks.serving import Tunable, scratch_broker, scratch_database
+from benchmarks.serving import UPKEEP_SECONDS, Tunable, scratch_broker, scratch_database
+from context_broker.db.pool import EMBEDDED_CACHE_MB
 from context_broker.search.passages import sentences
 
 SMALL = 1_000
 CONVERSATION = 500
 QUERIES = 200
 SCORE_EVERY_ROW = {"exact_scan_limit": 10**9}
-# The broker looks for a missing index within this time of a change to its settings.
-UPKEEP_SECONDS = 5
 
 
 # Each is the sum of three of the model's own, so that they lie as its vectors do.
@@ -146,6 +145,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a data directory to reuse between runs")
     parser.add_argument("--messages", type=int, default=100_000, help="in the large tenant")
     parser.add_argument("--synthetic", action="store_true", help="make up that tenant's vectors")
+    parser.add_argument("--cache-mb", type=int, default=EMBEDDED_CACHE_MB, help="PostgreSQL's")
     options = parser.parse_args()
     locomo, beam = datasets.locomo(options.data), datasets.beam(options.data)
     if not locomo or not beam:
@@ -156,7 +156,7 @@ def main() -> None:
     # The vector index is built afterwards, which is faster.
     filling = no_facts | {"ranking": SCORE_EVERY_ROW}
     with (
-        scratch_database(options.keep) as postgres,
+        scratch_database(options.keep, options.cache_mb) as postgres,
         _with_room_to_index(postgres.url) as db,
         scratch_broker({"DATABASE_URL": postgres.url}, None, **filling) as broker,
     ):
@@ -171,6 +171,8 @@ def main() -> None:
         db.execute("VACUUM ANALYZE")
         broker.configure(**no_facts)
         time.sleep(UPKEEP_SECONDS)
+        broker.settle(LOAD_SECONDS)
+        db.execute("CHECKPOINT")  # Or it would be written out while the searches are timed.
         within_a_conversation(broker, max(locomo, key=lambda each: len(each.messages)))
         across_a_tenant(small, large, options.messages, queries)
         if not options.synthetic:

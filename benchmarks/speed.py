@@ -212,7 +212,7 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(MEASURES), default=list(MEASURES))
     parser.add_argument("--minutes", type=float, default=5, help="how long the load lasts")
-    parser.add_argument("--messages", type=int, default=100_000, help="in the long conversation")
+    parser.add_argument("--messages", type=int, default=1_000_000, help="in the long conversation")
     options = parser.parse_args()
     rows: list[Row] = []
     for name in options.only:
