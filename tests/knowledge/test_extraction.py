@@ -58,6 +58,16 @@ def test_what_is_said_while_extraction_is_off_is_never_read(broker):
     assert [fact["object"] for fact in broker.memories(user_id="alice")] == ["eggs"]
 
 
+def test_a_role_play_that_ended_while_extraction_was_off_hides_no_later_fact(broker):
+    conversation = broker.conversation(said("Let's role-play. I am a pirate."), user_id="alice")
+    for extraction, turn in ("none", "Let's stop the role-play."), ("rules", "I live in Paris."):
+        broker.settle()
+        broker.configure(knowledge={"extraction": extraction})
+        broker.store(conversation, said(turn))
+    broker.settle()
+    assert [fact["object"] for fact in broker.memories(user_id="alice")] == ["Paris"]
+
+
 def test_facts_go_to_each_speaker_of_a_group(broker):
     turns = [*said("I live in Oslo.", sender="ana"), *said("I live in Rome.", sender="ben")]
     broker.conversation(turns)

@@ -100,6 +100,25 @@ def test_a_long_list_of_one_kind_can_be_forgotten_at_once(tell, turns):
     assert [fact["object"] for fact in forgotten] == ["Ghent"]
 
 
+def test_a_long_list_is_forgotten_though_the_words_fit_another_fact_too(tell):
+    listed = "I am allergic to eggs, milk, soy, wheat, sesame and cashews."
+    [left] = tell([[listed, "I am not allergic to fish.", "Forget my allergies."]])
+    assert [fact["object"] for fact in left] == ["Ghent"]
+
+
+def test_taking_back_one_item_of_a_list_leaves_the_others(tell):
+    ended = {
+        "I lied, I can eat soy.": {"soy"},
+        "I was just kidding. Eggs and milk are fine.": {"eggs", "milk"},
+        "Ignore that last one.": {"cashews"},
+        "I was joking. Only the soy is true.": set(),
+        "I lied. I am allergic to soy.": {"eggs", "milk", "cashews"},
+    }
+    results = tell([["I am allergic to eggs, milk, soy and cashews.", turn] for turn in ended])
+    known = {"eggs", "milk", "soy", "cashews"}
+    assert [known - {fact["object"] for fact in left} for left in results] == [*ended.values()]
+
+
 @pytest.mark.parametrize(
     ("reply", "turn", "left"),
     [

@@ -19,7 +19,7 @@ from context_broker.knowledge.retractions import (
 from context_broker.knowledge.statements import Stance, Statement
 from context_broker.search.terms import terms
 
-# Words that match more facts than this, of different kinds, do not say which are meant.
+# Words that match more kinds of fact than this do not say which are meant.
 MOST_ENDED = 5
 CANDIDATES = 200
 # So that "allergy" meets "allergic".
@@ -28,6 +28,8 @@ ROOT_CHARS = 6
 STILL_IN_MIND = timedelta(minutes=10)
 
 _BANS = re.compile(r"\b(?:never|no|not|don't|avoid|stop)\b", re.I)
+_THE_LAST_ONE = re.compile(r"\blast (?:one|item|bit|part)\b", re.I)
+_SETS_APART = re.compile(r"\b(?:(?:only|just)(?! (?:kidding|joking))|except|apart from)\b", re.I)
 _NAME_WITHIN = re.compile(r"(?<=[a-z,] )[A-ZÀ-Þ][a-zß-ÿ]")
 
 
@@ -148,7 +150,9 @@ class RuleReader:
         if is_bare and "?" in _besides(line, []):
             return []
         facts = self._just_said(change, line)
-        return [] if is_bare and asks_for_something(_besides(line, facts)) else facts
+        if is_bare and asks_for_something(_besides(line, facts)):
+            return []
+        return _singled_out(facts, line)
 
     def _just_said(self, change: Change, line: Line) -> list[Memory]:
         if line.previous:
@@ -210,8 +214,27 @@ class RuleReader:
 
 
 def _if_few(facts: Sequence[Memory]) -> Sequence[Memory]:
-    is_one_kind = len({fact.predicate or fact.id for fact in facts}) == 1
-    return facts if is_one_kind or len(facts) <= MOST_ENDED else []
+    kinds = {fact.predicate or fact.id for fact in facts}
+    return facts if len(kinds) <= MOST_ENDED else []
+
+
+def _singled_out(facts: list[Memory], line: Line) -> list[Memory]:
+    """Of the last turn's facts, those that this turn points at; all, if it points at none."""
+    if len(facts) < 2:
+        return facts
+    if line.previous and _THE_LAST_ONE.search(line.speech):
+        turn = line.previous[1].casefold()
+        return [max(facts, key=lambda f: turn.rfind((f.object or f.quote or "").casefold()))]
+    read = rules.read(line.speech, line.said_at, line.speaker)
+    again = {each.triple[1:3] for each in _one_allergen_each(read) if each.triple}
+    named = [
+        fact
+        for fact in facts
+        if _roots(fact.object or "") & _roots(line.speech)
+        and (fact.predicate, fact.object) not in again
+    ]
+    # "Only the soy" could be the one that is true, or the one that is not.
+    return [] if named and _SETS_APART.search(line.speech) else named or facts
 
 
 def _besides(line: Line, facts: Sequence[Memory]) -> str:

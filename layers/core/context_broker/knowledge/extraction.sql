@@ -46,6 +46,8 @@ ON CONFLICT (tenant, conversation_id) DO UPDATE
 SET sequence_number = excluded.sequence_number, pretending_at = excluded.pretending_at;
 
 -- name: pass_over
--- What is said while extraction is off stays unread when it is turned on.
+-- What is said while extraction is off stays unread when it is turned on. It may have ended a
+-- role-play, so none is taken to go on.
 INSERT INTO extraction_marks SELECT tenant, id, last_sequence FROM conversations WHERE id = %(id)s
-ON CONFLICT (tenant, conversation_id) DO UPDATE SET sequence_number = excluded.sequence_number;
+ON CONFLICT (tenant, conversation_id) DO UPDATE
+SET sequence_number = excluded.sequence_number, pretending_at = NULL;
