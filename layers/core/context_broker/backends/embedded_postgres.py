@@ -68,11 +68,8 @@ class EmbeddedPostgres:
             cause = _lack_of_room(directory.parent) or error
             raise InvalidSettings(f"Cannot set PostgreSQL up in {directory}: {cause}") from None
         self._directory = directory
+        self._cache_mb = cache_mb
         self._sockets = self._socket_directory()
-        self._settings = _SETTINGS | {
-            "shared_buffers": f"{cache_mb}MB",
-            "unix_socket_directories": f'"{self._sockets}"',
-        }
         self.url = _url(self._sockets)
         was_killed = (directory / "postmaster.pid").exists()
         if self._has_orphan():
@@ -120,13 +117,19 @@ class EmbeddedPostgres:
         if not self._has_orphan():
             (self._directory / "postmaster.pid").unlink(missing_ok=True)
             (self._sockets / SOCKET_LOCK).unlink(missing_ok=True)
-        self._process = self._run("postgres", *(f"--{k}={v}" for k, v in self._settings.items()))
+        settings = _SETTINGS | {
+            "shared_buffers": f"{self._cache_mb}MB",
+            "unix_socket_directories": f'"{self._sockets}"',
+        }
+        self._process = self._run("postgres", *(f"--{k}={v}" for k, v in settings.items()))
         deadline = time.monotonic() + START_SECONDS
         while self._process.poll() is None and time.monotonic() < deadline:
             if _ping(self._sockets) == psycopg.pq.Ping.OK:
                 return
             time.sleep(0.03)
         cause = _lack_of_room(self._directory) or f"See {self._cluster.log}."
+        if self._cache_mb > EMBEDDED_CACHE_MB:
+            cause += " If memory ran out, lower database.embedded_cache_mb."
         raise Unavailable(f"PostgreSQL did not start. {cause}")
 
     def _run(self, program: str, *arguments: str) -> "subprocess.Popen[bytes]":
