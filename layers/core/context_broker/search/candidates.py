@@ -164,20 +164,21 @@ class Reader:
         found: list[tuple[Any, ...]] = []
         states = self._rows(SQL["model_state"], {}) if self.query["vector"] else []
         for model, is_indexed, all_passages in states:
-            shape = {"rows": self._in_corpus, "model": model}
             if (
                 is_indexed
                 and self.corpus.collections.passages > LEAST_SHARE_FOR_HNSW * all_passages
             ):
                 size = f"({self.query['dimensions']})"
-                sql = SQL["nearest"].format(cast=f"::halfvec{size}", size=size, **shape)
+                rows = SQL["in_corpus_by_hnsw"].format(filters=self.corpus.filters())
+                sql = SQL["nearest"].format(
+                    rows=rows, model=model, cast=f"::halfvec{size}", size=size
+                )
                 with self.session.connection.transaction():
                     self._rows(SQL["prefer_hnsw"], {"ef_search": self.settings.hnsw.ef_search})
                     found = self._rows(sql, {"limit": limit})
             if len(found) < limit:
-                found = self._rows(
-                    SQL["nearest"].format(cast="", size="", **shape), {"limit": limit}
-                )
+                sql = SQL["nearest"].format(rows=self._in_corpus, model=model, cast="", size="")
+                found = self._rows(sql, {"limit": limit})
         return np.array([key for (key,) in found], np.int64)
 
     def _named(self, limit: int) -> Iterator[Keys]:

@@ -139,6 +139,12 @@ FROM {rows};
 -- name: in_corpus
 passages WHERE collection = ANY(%(collections)s::bigint[]) AND {filters};
 
+-- name: in_corpus_by_hnsw
+-- As `in_corpus`, with the list hidden from the planner, which takes longer to weigh thousands of
+-- collections than the index takes to search. IS TRUE keeps it a hash, however long it is.
+passages
+WHERE (collection IN (SELECT unnest((SELECT %(collections)s::bigint[])))) IS TRUE AND {filters};
+
 -- name: in_ranges
 -- OFFSET 0 keeps this to one index probe a range, whatever the statistics say.
 unnest(%(in)s::bigint[], %(from)s::integer[], %(to)s::integer[]) AS range(id, first, last),
