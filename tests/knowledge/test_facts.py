@@ -23,6 +23,22 @@ def objects(client, query, **options):
     ]
 
 
+@pytest.mark.parametrize("exact_scan_limit", [5_000, 0])
+def test_a_search_is_filtered_by_the_users_own_facts_alone(broker, alice, exact_scan_limit):
+    broker.configure(ranking={"exact_scan_limit": exact_scan_limit})
+    for other in (broker.with_headers(x_user_id="bob"), broker.with_key("other")):
+        add(other, "Bo", "lives_in", "Oslo", topic="trips", user_id="bob")
+    add(alice, "Ana", "lives_in", "Paris", valid_from="2019")
+    add(alice, "Ana", "lives_in", "Rome", valid_from="2021")
+
+    assert objects(alice, "lives") == ["Rome"]
+    assert objects(alice, "lives", as_of="2020-01-01") == ["Paris"]
+    assert objects(alice, "lives", as_of="2020-01-01", topic="trips") == []
+    assert [f["content"] for f in add(alice, "Cy", "lives_in", "Rome")["may_contradict"]] == [
+        "Ana lives in Rome."
+    ]
+
+
 def test_a_changed_fact_supersedes_the_old_whatever_order_they_arrive_in(broker):
     homes = [("Paris", "2019-01-01"), ("Rome", "2021-01-01"), ("Paris", "2023-01-01")]
     for n, order in enumerate(permutations(homes)):

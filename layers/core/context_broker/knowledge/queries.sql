@@ -71,6 +71,13 @@ EXISTS (
     OFFSET 0
 );
 
+-- name: is_among_wanted
+-- For when every passage is read: the user's facts are listed once, which is several times cheaper
+-- than a probe for each. The array and IS TRUE keep the list a hash, whatever the statistics say.
+(passages.position IN (
+    SELECT unnest(array(SELECT f.position FROM facts f WHERE {filters}))
+)) IS TRUE;
+
 -- name: edges_at
 SELECT f.id, position, subject_id, object_id, category, confirmed_at
 FROM unnest(%(positions)s::integer[]) AS wanted, LATERAL (

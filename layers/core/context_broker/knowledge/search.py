@@ -152,7 +152,8 @@ def _corpus(services: Services, wanted: FactFilter, vectors: Vectors) -> Corpus 
         collections = FACTS.size(session, wanted.user)
     if collections is None or not collections.passages:
         return None
-    sql = SQL["is_wanted"].format(filters=wanted.sql)
+    is_small = collections.passages <= KnowledgeSettings.of(services).ranking.exact_scan_limit
+    sql = SQL["is_among_wanted" if is_small else "is_wanted"].format(filters=wanted.sql)
     condition = Condition(sql, wanted.parameters, wanted.is_selective)
     return Corpus(wanted.scope, collections, condition=condition, standalone=True, vectors=vectors)
 
