@@ -114,12 +114,14 @@ def test_where_nothing_pauses_a_request_does_not_wait(gateway):
 def test_after_a_freeze_a_live_connection_is_kept_and_dead_ones_are_replaced(
     gateway, db, monkeypatch
 ):
-    with db.connect(DEPLOYMENT):
-        backend(db)
-    before, now = {backend(db), backend(db)}, time.time
+    def both():
+        with db.connect(DEPLOYMENT) as held:
+            return {held.rows("SELECT pg_backend_pid()")[0][0], backend(db)}
+
+    before, now = both(), time.time
     assert len(before) == 2
     monkeypatch.setattr(time, "time", lambda: now() + 60)
-    assert {backend(db), backend(db)} == before
+    assert both() == before
     gateway.drop_silently()
     monkeypatch.setattr(time, "time", lambda: now() + 120)
-    assert not {backend(db), backend(db)} & before
+    assert not both() & before
