@@ -54,6 +54,28 @@ def test_a_signal_stops_postgres_too_and_the_data_survives(serve, tmp_path, numb
     assert serve().client.call("conv_get_history", conversation_id=conversation)["messages"]
 
 
+SIGNALLED_AS_THE_SERVER_STARTS = """
+import runpy, signal, sys, uvicorn
+
+number, run = int(sys.argv.pop(1)), uvicorn.Server.run
+uvicorn.Server.run = lambda *given: (signal.raise_signal(number), run(*given))
+runpy.run_path(sys.argv.pop(1), run_name="__main__")
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_just_before_the_server_takes_over_is_not_lost(tmp_path, number):
+    python = [COMMAND.with_name("python"), "-c", SIGNALLED_AS_THE_SERVER_STARTS, str(number.value)]
+    command = [*python, COMMAND, "serve", "--port", "0", "--data-dir", tmp_path / "my data"]
+    (tmp_path / "config.yml").write_text("embeddings: {provider: none}")
+    with subprocess.Popen(command, cwd=tmp_path) as process:
+        try:
+            assert process.wait(60) == 0
+        finally:
+            process.terminate()
+    assert not (tmp_path / "my data/postgres/postmaster.pid").exists()
+
+
 def test_after_a_kill_the_next_start_finishes_the_work_and_owns_postgres(serve, tmp_path):
     killed = serve()
     window = killed.client.window(

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import IO, Annotated
@@ -65,8 +66,7 @@ def _run(
 ) -> None:
     # A signal only asks. Start-up and shutdown always finish, so PostgreSQL is never left behind.
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+    _when_told_to_stop(stop.set)
     signal.signal(signal.SIGHUP, lambda *_: None)
 
     from context_broker.runtime import memory, server
@@ -103,10 +103,15 @@ def _run(
                 f"{_snippet(finding, keyless=keyless)}"
             )
 
-            def stop_when_unused(seconds: float) -> None:
-                presence.withdraw_when_unused(seconds)
+            def stop_serving() -> None:
                 http.should_exit = True
 
+            def stop_when_unused(seconds: float) -> None:
+                presence.withdraw_when_unused(seconds)
+                stop_serving()
+
+            # Before the last look at `stop`, since uvicorn hears signals only once it is running.
+            _when_told_to_stop(stop_serving)
             if linger is not None:
                 threading.Thread(target=stop_when_unused, args=[linger], daemon=True).start()
             try:
@@ -115,6 +120,11 @@ def _run(
                     http.run([listener])
             finally:
                 presence.withdraw()
+
+
+def _when_told_to_stop(action: Callable[[], None]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: action())
 
 
 def _refuse_beside_on_demand(data_dir: Path) -> None:
