@@ -287,7 +287,7 @@ class Case(NamedTuple):
 
 
 CASES = [
-    Case(erasing, f"Erasing one of {ERASED} messages", "Messages in the conversation", 10_000),
+    Case(erasing, f"Erasing a message, {ERASED} at a time", "Stored messages", 10_000),
     Case(locked, "A store", "Another tenant's calls that wait for a lock", 4),
     Case(chatting, "A store", "Another tenant's slow `imperator_chat` calls", 4),
     Case(taking, "Taking and finishing a job", "Jobs waiting", 10_000),
