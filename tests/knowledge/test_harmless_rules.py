@@ -113,10 +113,34 @@ def test_taking_back_one_item_of_a_list_leaves_the_others(tell):
         "Ignore that last one.": {"cashews"},
         "I was joking. Only the soy is true.": set(),
         "I lied. I am allergic to soy.": {"eggs", "milk", "cashews"},
+        "I lied. Soy is just fine.": {"soy"},
+        "Just forget that. I can eat soy.": {"soy"},
+        "I was joking. The soy allergy is real though.": set(),
+        "I was joking. The last one is true though.": set(),
+        "I lied. Soy is the one that I react to.": set(),
+        "I lied, I can eat soy but not eggs.": set(),
+        "I lied. I can eat soy, eggs make me ill.": set(),
+        "Please forget that. The soy allergy is real.": set(),
+        "Please forget that. Give me a recipe with milk.": {"eggs", "milk", "soy", "cashews"},
+        "Please forget that. I just want a recipe with milk.": {"eggs", "milk", "soy", "cashews"},
     }
     results = tell([["I am allergic to eggs, milk, soy and cashews.", turn] for turn in ended])
     known = {"eggs", "milk", "soy", "cashews"}
     assert [known - {fact["object"] for fact in left} for left in results] == [*ended.values()]
+
+
+def test_an_item_is_not_taken_for_another_with_a_like_name_or_for_what_followed_it(tell):
+    kept = {
+        ("fish and shellfish.", "Ignore that last one."): {"fish"},
+        ("nuts and pine nuts.", "Ignore that last one."): {"nuts"},
+        ("pine nuts and brazil nuts.", "I lied, I can eat pine nuts."): {"brazil nuts"},
+        ("cow's milk and goat's milk.", "I lied, I can drink goat's milk."): {"cow's milk"},
+        ("eggs and soy. Book me a table.", "Ignore that last part."): {"eggs", "soy"},
+        ("soy. Book me a table.", "Ignore that last part."): {"soy"},
+        ("soy.", "Ignore that last part."): set(),
+    }
+    results = tell([[f"I am allergic to {listed}", turn] for listed, turn in kept])
+    assert [{fact["object"] for fact in left} - {"Ghent"} for left in results] == [*kept.values()]
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from context_broker.knowledge.retractions import (
     retractions_in,
 )
 from context_broker.knowledge.statements import Stance, Statement
+from context_broker.search.passages import sentences
 from context_broker.search.terms import terms
 
 # Words that match more kinds of fact than this do not say which are meant.
@@ -29,7 +30,13 @@ STILL_IN_MIND = timedelta(minutes=10)
 
 _BANS = re.compile(r"\b(?:never|no|not|don't|avoid|stop)\b", re.I)
 _THE_LAST_ONE = re.compile(r"\blast (?:one|item|bit|part)\b", re.I)
-_SETS_APART = re.compile(r"\b(?:(?:only|just)(?! (?:kidding|joking))|except|apart from)\b", re.I)
+_ORDERS = re.compile(r"\b(?:forget|ignore|disregard|delete|remove|erase|remember)\b", re.I)
+_CLEARS = re.compile(r"\b(?:can (?:eat|drink|have)|(?:is|are) (?:just )?(?:fine|ok|okay))\b", re.I)
+_UPHOLDS = re.compile(
+    r"\b(?:only(?! (?:kidding|joking))|except|apart from|but|though|still|real|true|keep|"
+    r"can ?not|can['’]t|not(?! allergic))\b",
+    re.I,
+)
 _NAME_WITHIN = re.compile(r"(?<=[a-z,] )[A-ZÀ-Þ][a-zß-ÿ]")
 
 
@@ -41,6 +48,11 @@ def _roots(text: str) -> set[str]:
 _FILLER = _roots(
     "user said asked remember not no longer anymore now always severe severely serious mild mildly "
     "highly extremely deathly also really"
+)
+# What a sentence that calls something harmless may have besides its name.
+_CLEARING = _roots(
+    "lied misspoke kidding joking joke jk sorry actually really forget ignore please "
+    "can eat drink have just fine ok okay"
 )
 
 
@@ -152,7 +164,7 @@ class RuleReader:
         facts = self._just_said(change, line)
         if is_bare and asks_for_something(_besides(line, facts)):
             return []
-        return _singled_out(facts, line)
+        return _singled_out(facts, line, said)
 
     def _just_said(self, change: Change, line: Line) -> list[Memory]:
         if line.previous:
@@ -218,23 +230,53 @@ def _if_few(facts: Sequence[Memory]) -> Sequence[Memory]:
     return facts if len(kinds) <= MOST_ENDED else []
 
 
-def _singled_out(facts: list[Memory], line: Line) -> list[Memory]:
-    """Of the last turn's facts, those that this turn points at; all, if it points at none."""
-    if len(facts) < 2:
-        return facts
-    if line.previous and _THE_LAST_ONE.search(line.speech):
-        turn = line.previous[1].casefold()
-        return [max(facts, key=lambda f: turn.rfind((f.object or f.quote or "").casefold()))]
+def _singled_out(facts: list[Memory], line: Line, said: Retraction) -> list[Memory]:
+    """Of the last turn's facts, those that this turn points at; all, if it points at none.
+
+    An item may be named as the true one, and losing an allergy is worse than keeping a false one.
+    So where the meaning is in doubt, none is given.
+    """
     read = rules.read(line.speech, line.said_at, line.speaker)
     again = {each.triple[1:3] for each in _one_allergen_each(read) if each.triple}
-    named = [
-        fact
-        for fact in facts
-        if _roots(fact.object or "") & _roots(line.speech)
-        and (fact.predicate, fact.object) not in again
+    doubted = [fact for fact in facts if (fact.predicate, fact.object) not in again]
+    pointing = [
+        each
+        for each in sentences(line.speech)
+        if len(facts) > 1 and (_THE_LAST_ONE.search(each) or _named(doubted, each))
     ]
-    # "Only the soy" could be the one that is true, or the one that is not.
-    return [] if named and _SETS_APART.search(line.speech) else named or facts
+    if any(map(_UPHOLDS.search, pointing)):
+        return []
+    if line.previous and _THE_LAST_ONE.search(said.sentence):
+        return _closing(facts, line)
+    cleared = {fact.id for each in pointing for fact in _cleared(doubted, each)}
+    if cleared or (pointing and not _ORDERS.search(said.sentence)):
+        return [fact for fact in facts if fact.id in cleared]
+    return facts
+
+
+def _named(facts: Sequence[Memory], sentence: str) -> list[Memory]:
+    """With "pine nuts" in the sentence, neither "brazil nuts" nor "nuts" is named."""
+    found = [(fact, _roots(fact.object or "") & _roots(sentence)) for fact in facts]
+    return [fact for fact, own in found if own and not any(own < other for _, other in found)]
+
+
+def _cleared(facts: Sequence[Memory], sentence: str) -> list[Memory]:
+    """Those that the sentence calls harmless, if it says nothing else."""
+    named = _named(facts, sentence)
+    rest = _roots(sentence) - _CLEARING - _roots(" ".join(fact.object or "" for fact in named))
+    return named if _CLEARS.search(sentence) and not rest else []
+
+
+def _closing(facts: Sequence[Memory], line: Line) -> list[Memory]:
+    """The fact with which the last turn ended, unless it went on to something else."""
+    turn = _besides(line, [])
+
+    def end_of(words: str | None) -> int:
+        found = re.finditer(rf"(?<!\w){re.escape(words or '')}(?!\w)", turn, re.I)
+        return max((each.end() for each in found if words), default=0)
+
+    last = sorted(facts, key=lambda f: (end_of(f.quote), end_of(f.object), len(f.object or "")))
+    return [fact for fact in last[-1:] if not re.search(r"\w", turn[end_of(fact.quote) :])]
 
 
 def _besides(line: Line, facts: Sequence[Memory]) -> str:
