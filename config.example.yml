@@ -243,4 +243,3 @@ database:
   pool_min_size: 2
   pool_max_size: 10 # one tenant may hold four fifths of them
   pool_timeout_seconds: 5 # a request that gets no connection in this time is answered 503
-  embedded_cache_mb: 256 # for the PostgreSQL in the data directory; more speeds up a large history

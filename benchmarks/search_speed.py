@@ -19,7 +19,6 @@ from benchmarks.datasets import Dialogue, Message
 from benchmarks.recall import LOAD_SECONDS, load
 from benchmarks.report import table
 from benchmarks.serving import UPKEEP_SECONDS, Tunable, scratch_broker, scratch_database
-from context_broker.db.pool import EMBEDDED_CACHE_MB
 from context_broker.search.passages import sentences
 
 SMALL = 1_000
@@ -145,7 +144,6 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a data directory to reuse between runs")
     parser.add_argument("--messages", type=int, default=100_000, help="in the large tenant")
     parser.add_argument("--synthetic", action="store_true", help="make up that tenant's vectors")
-    parser.add_argument("--cache-mb", type=int, default=EMBEDDED_CACHE_MB, help="PostgreSQL's")
     options = parser.parse_args()
     locomo, beam = datasets.locomo(options.data), datasets.beam(options.data)
     if not locomo or not beam:
@@ -156,7 +154,7 @@ def main() -> None:
     # The vector index is built afterwards, which is faster.
     filling = no_facts | {"ranking": SCORE_EVERY_ROW}
     with (
-        scratch_database(options.keep, options.cache_mb) as postgres,
+        scratch_database(options.keep) as postgres,
         _with_room_to_index(postgres.url) as db,
         scratch_broker({"DATABASE_URL": postgres.url}, None, **filling) as broker,
     ):

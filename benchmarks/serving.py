@@ -12,7 +12,6 @@ from pathlib import Path
 
 from benchmarks.client import Client
 from context_broker.backends.embedded_postgres import EmbeddedPostgres
-from context_broker.db.pool import EMBEDDED_CACHE_MB
 
 COMMAND = Path(sys.executable).with_name("context-broker")
 # The broker looks for a missing vector index within this time of a change to its settings.
@@ -82,13 +81,11 @@ def scratch_broker(
 
 
 @contextmanager
-def scratch_database(
-    data_dir: Path | None = None, cache_mb: int = EMBEDDED_CACHE_MB
-) -> Iterator[EmbeddedPostgres]:
+def scratch_database(data_dir: Path | None = None) -> Iterator[EmbeddedPostgres]:
     """For a benchmark that also reaches the database itself. Give its `url` as DATABASE_URL."""
     with tempfile.TemporaryDirectory() as scratch:
         (folder := data_dir or Path(scratch)).mkdir(parents=True, exist_ok=True)
-        postgres = EmbeddedPostgres(folder / "postgres", cache_mb)
+        postgres = EmbeddedPostgres(folder / "postgres")
         try:
             yield postgres
         finally:

@@ -1,4 +1,3 @@
-import resource
 import signal
 import subprocess
 from pathlib import Path
@@ -34,11 +33,9 @@ def postgres_of(tmp_path):
     )
 
 
-def refused(tmp_path, *flags, **options):
+def refused(tmp_path, *flags):
     command = [COMMAND, "serve", "--port", "0", "--data-dir", tmp_path / "my data", *flags]
-    result = subprocess.run(
-        command, capture_output=True, text=True, timeout=60, cwd=tmp_path, **options
-    )
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60, cwd=tmp_path)
     assert result.returncode == 1
     assert "Traceback" not in result.stderr
     return result.stderr
@@ -127,17 +124,3 @@ def test_a_settings_file_that_appears_after_the_start_is_used(serve, tmp_path):
     client = serve().client
     (tmp_path / "config.yml").write_text("build_types: {mine: {}}")
     assert client.window(client.conversation(), "mine")
-
-
-def test_the_embedded_database_gets_the_cache_that_the_settings_give_it(serve, tmp_path):
-    serve(environment=KEYWORDS_ONLY | {"CONTEXT_BROKER__DATABASE__EMBEDDED_CACHE_MB": "48"})
-    assert "--shared_buffers=48MB" in postgres_of(tmp_path).cmdline()
-
-
-def test_a_cache_too_large_for_the_machine_is_named_as_the_cause(tmp_path):
-    def hold_to_32_gb():
-        resource.setrlimit(resource.RLIMIT_AS, (32 << 30, 32 << 30))
-
-    settings = "database: {embedded_cache_mb: 100000}\nembeddings: {provider: none}"
-    (tmp_path / "config.yml").write_text(settings)
-    assert "database.embedded_cache_mb" in refused(tmp_path, preexec_fn=hold_to_32_gb)

@@ -17,7 +17,6 @@ import psycopg
 from psycopg.conninfo import make_conninfo
 
 from context_broker.core.errors import InvalidSettings, Unavailable
-from context_broker.db.pool import EMBEDDED_CACHE_MB
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +34,7 @@ _SETTINGS = {
     "listen_addresses": "",
     "port": "5432",
     "unix_socket_permissions": "0700",
+    "shared_buffers": "256MB",
     "maintenance_work_mem": "256MB",
     "max_wal_size": "2GB",
     "jit": "off",
@@ -58,7 +58,7 @@ class EmbeddedPostgres:
     breaks on a path with a space, and would leave it running after a kill.
     """
 
-    def __init__(self, directory: Path, cache_mb: int = EMBEDDED_CACHE_MB) -> None:
+    def __init__(self, directory: Path) -> None:
         """The caller holds the directory's lock, so a server found there is a killed owner's."""
         try:
             if not directory.exists():
@@ -68,7 +68,6 @@ class EmbeddedPostgres:
             cause = _lack_of_room(directory.parent) or error
             raise InvalidSettings(f"Cannot set PostgreSQL up in {directory}: {cause}") from None
         self._directory = directory
-        self._cache_mb = cache_mb
         self._sockets = self._socket_directory()
         self.url = _url(self._sockets)
         was_killed = (directory / "postmaster.pid").exists()
@@ -117,10 +116,7 @@ class EmbeddedPostgres:
         if not self._has_orphan():
             (self._directory / "postmaster.pid").unlink(missing_ok=True)
             (self._sockets / SOCKET_LOCK).unlink(missing_ok=True)
-        settings = _SETTINGS | {
-            "shared_buffers": f"{self._cache_mb}MB",
-            "unix_socket_directories": f'"{self._sockets}"',
-        }
+        settings = _SETTINGS | {"unix_socket_directories": f'"{self._sockets}"'}
         self._process = self._run("postgres", *(f"--{k}={v}" for k, v in settings.items()))
         deadline = time.monotonic() + START_SECONDS
         while self._process.poll() is None and time.monotonic() < deadline:
@@ -128,8 +124,6 @@ class EmbeddedPostgres:
                 return
             time.sleep(0.03)
         cause = _lack_of_room(self._directory) or f"See {self._cluster.log}."
-        if self._cache_mb > EMBEDDED_CACHE_MB:
-            cause += " If memory ran out, lower database.embedded_cache_mb."
         raise Unavailable(f"PostgreSQL did not start. {cause}")
 
     def _run(self, program: str, *arguments: str) -> "subprocess.Popen[bytes]":

@@ -32,15 +32,12 @@ IDLE_SECONDS = 10.0
 PING_SECONDS = 1.0
 # While a database wakes, the pool is asked this often, which restarts it if it has given up.
 RETRY_SECONDS = 1.0
-# The system cannot take this memory back, so it is small unless the owner asks for more.
-EMBEDDED_CACHE_MB = 256
 
 
 class DatabaseSettings(Input):
     pool_min_size: Annotated[int, Field(ge=0, le=1_000)] = 2
     pool_max_size: Annotated[int, Field(ge=1, le=1_000)] = 10
     pool_timeout_seconds: Seconds = 5
-    embedded_cache_mb: Annotated[int, Field(ge=16, le=1_000_000)] = EMBEDDED_CACHE_MB
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:

@@ -92,15 +92,14 @@ def open_broker(
     settings = LiveSettings(source, load, rewrite=source.rewrite)
     models = Models(settings, os.environ.get, has_local=True)
     models.embedder()  # Starts loading it while the database comes up.
-    database = cast(Settings, settings.current()).database
     with ExitStack() as stack:
         watch: Callable[[], None] = lambda: None  # noqa: E731
         if not database_url:
-            postgres = stack.enter_context(_embedded(data_dir, database.embedded_cache_mb))
+            postgres = stack.enter_context(_embedded(data_dir))
             database_url, watch = postgres.url, postgres.ensure_running
         migrate(database_url)
         tokens.load()
-        db = Database(database_url, database)
+        db = Database(database_url, cast(Settings, settings.current()).database)
         stack.callback(db.close)
         workers = Workers(CATALOG)
         servers = McpServers(settings, os.environ.get)
@@ -129,7 +128,7 @@ def open_broker(
 
 
 @contextmanager
-def _embedded(data_dir: Path, cache_mb: int) -> Iterator[EmbeddedPostgres]:
+def _embedded(data_dir: Path) -> Iterator[EmbeddedPostgres]:
     try:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = FileLock(data_dir / "serve.lock")
@@ -141,7 +140,7 @@ def _embedded(data_dir: Path, cache_mb: int) -> Iterator[EmbeddedPostgres]:
     except OSError as error:
         raise InvalidSettings(f"Cannot use {data_dir} for data: {error.strerror}.") from None
     try:
-        postgres = EmbeddedPostgres(data_dir / "postgres", cache_mb)
+        postgres = EmbeddedPostgres(data_dir / "postgres")
         try:
             yield postgres
         finally:
