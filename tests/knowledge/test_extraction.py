@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.support.broker import chatter, said
+from tests.support.broker import chatter, eventually, said
 from tests.support.provider import completion, failure
 
 KEY = "sk-" + "A1b2" * 8
@@ -162,7 +162,12 @@ def test_the_model_sees_no_secret_no_system_prompt_and_no_more_than_allowed(brok
 
 
 def test_higher_priority_is_read_first(broker, provider):
-    script(broker, provider, lambda body: completion("[]"))
+    def once_both_workers_have_asked(body):
+        """Or one could finish two jobs while the other is still starting its first."""
+        eventually(lambda: len(provider.bodies("/chat/completions")) >= 2)
+        return completion("[]")
+
+    script(broker, provider, once_both_workers_have_asked)
     with broker.workers_paused():
         for priority in (0, 0, 0, 0, 9):
             broker.conversation(said(f"Rank {priority} matters.", priority=priority))
