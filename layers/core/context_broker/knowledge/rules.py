@@ -1,7 +1,7 @@
 """Reading plain English statements without a model. In any doubt, a sentence yields nothing."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -154,6 +154,25 @@ def read_whole(text: str, said_at: datetime) -> Found | None:
     """A text's triple, if it says nothing else: the rest would be superseded along with it."""
     found = read(text, said_at, "The user")
     return found[0] if len(found) == 1 and found[0].triple and _is_one_claim(text) else None
+
+
+def one_allergen_each(readings: Sequence[Found]) -> list[Found]:
+    return [each for found in readings for each in _split_by_allergen(found)]
+
+
+def _split_by_allergen(found: Found) -> list[Found]:
+    """So that one of them can be denied or corrected by itself."""
+    if not (triple := found.triple) or not triple.predicate.endswith("allergic_to"):
+        return [found]
+    allergens = patterns.LIST.split(triple.object)
+    if not all(map(patterns.ALLERGEN.search, allergens)):
+        return [found]
+    return [
+        found._replace(
+            content=found.content.replace(triple.object, each), triple=triple._replace(object=each)
+        )
+        for each in allergens
+    ]
 
 
 def _sentence(sentence: str, said_at: datetime, who: str, turn: str) -> list[Found]:
