@@ -117,6 +117,7 @@ bench-knowledge: .venv/.dev
 
 bench-proxy: .venv/.dev
 	$(BIN)/python -m benchmarks.proxy $(ARGS)
+	$(BIN)/python -m benchmarks.transcripts
 
 bench-brokering: .venv/.dev
 	$(BIN)/python -m benchmarks.brokering $(ARGS)

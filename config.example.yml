@@ -127,7 +127,8 @@ roles:
 chat:
   models: # the names that it allows, such as [gpt-4.1]; by default, those that the provider lists
   build_type: knowledge-enriched
-  agent_build_type: # for a conversation with tool calls; by default `agent`, or a build_type of your choice
+  agent_build_type: # for a request with tools; by default `agent`, or a build_type of your choice
+  max_memory_tokens: 4000 # the most that memory adds to one turn, whatever the model's size
   recall_rounds: 3 # how often in one reply the model may read what was cleared; 0 withholds the tool
   max_context_tokens: auto # for a whole request and its reply; auto is the model's context size
   participant_id: chat

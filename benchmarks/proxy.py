@@ -75,8 +75,8 @@ class Provider(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def running_provider() -> Iterator[Client]:
-    with ThreadingHTTPServer(("127.0.0.1", 0), Provider) as server:
+def running_provider(handler: type[Provider] = Provider) -> Iterator[Client]:
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         client = Client(f"http://127.0.0.1:{server.server_port}")
         with closing(client.http):

@@ -101,6 +101,15 @@ def test_a_second_chat_remembers_the_first_and_another_user_does_not(start, mode
     assert "peanuts" not in sent(model) and "4711" not in sent(model)
 
 
+def test_thinking_that_memory_has_outdated_is_left_out(framework, start, model, broker):
+    start()("The locker code is 4711. The gate code is 1234.")
+    broker.settle()
+    ask = start("dinner")
+    for question in ("What was the locker code?", "And the gate's?"):
+        ask(question)
+    assert ("Private thought 2" in sent(model)) == (framework == "openai_agents")
+
+
 def test_a_long_loop_stays_in_its_budget_and_keeps_its_task(start, model, broker):
     steps = [looking_up(f"Town {n}") for n in range(22)]
     script(model, *steps, looking_up("Everywhere"), looking_up("A very long name " * 900), "Done.")

@@ -1,25 +1,21 @@
 """Working agents on the official clients, through compactions and back to what those cleared."""
 
 import json
-from itertools import pairwise
 
 import pytest
 
 from context_broker.chat.recall import NAME
 from tests.support import agents
 from tests.support.agents import DONE, TASK, reading
-from tests.support.broker import chatter
+from tests.support.broker import chatter, said
 from tests.support.proxy import FIELDS, MAKERS, post, proxy_to
 from tests.support.strict import Say, read
+from tests.support.transcripts import rewrites
 
 STEPS, SIZE = 10, 3_500
 PLAIN = [agents.ChatAgent, agents.ResponsesAgent, agents.MessagesAgent]
 STREAMING = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 SECRET = "the key of file_0.py is plum"
-
-
-def history_of(body):
-    return body.get("messages") or body["input"]
 
 
 @pytest.mark.parametrize(
@@ -38,13 +34,10 @@ def test_a_tool_loop_with_reasoning_goes_on_past_a_compaction(broker, provider, 
     sent = [json.dumps(body) for body in model.accepted]
     assert all(TASK in each for each in sent)
     assert (NAME in sent[1], NAME in sent[-1], SECRET in sent[-1]) == (False, True, False)
-    # Between compactions a request only grows at its end, but for Anthropic's marks.
-    texts = [str(history_of(body)).split("'cache_control'")[0][:-3] for body in model.accepted]
-    grew = sum(b.startswith(a) for a, b in pairwise(texts))
-    assert grew >= STEPS - 3
+    assert 1 <= len(rewrites(model.accepted)) <= 3
     [thread] = broker.call("conv_search")["conversations"]
-    said = [m for m in broker.history(thread["id"]) if m["role"] != "system"]
-    assert [m["role"] for m in said] == ["user", *["assistant", "tool"] * STEPS, "assistant"]
+    roles = [m["role"] for m in broker.history(thread["id"]) if m["role"] != "system"]
+    assert roles == ["user", *["assistant", "tool"] * STEPS, "assistant"]
     assert broker.search("Private thought") == []
 
 
@@ -96,16 +89,18 @@ def test_rounds_are_bounded_and_the_tool_can_be_withheld(broker, provider, proto
     assert "tools" not in body
 
 
-def test_a_model_that_takes_no_tools_is_asked_without_ours_from_then_on(broker, provider):
+def test_a_chat_whose_model_refuses_our_tool_does_without_it_and_no_other_does(broker, provider):
     model = proxy_to(broker, provider, "openai", told=2_500)
-    for count in (151, 153):
-        assert post(broker, "chat", chatter(count)).status_code == 200
+    history = chatter(151)
+    for _ in range(2):
+        reply = post(broker, "chat", history).json()["choices"][0]["message"]
+        history = [*history, reply, *said("And?")]
     assert len(model.refusals) == 1 and "Function tools" in model.refusals[0]
-    post(broker, "responses", chatter(155))
-    assert model.accepted[-1]["tools"][0]["name"] == NAME
+    post(broker, "chat", chatter(151, 2), reasoning_effort="none")
+    assert model.accepted[-1]["tools"][0]["function"]["name"] == NAME
 
 
-def test_only_a_conversation_with_tool_calls_gets_the_agents_window(broker, provider):
+def test_only_a_conversation_with_tools_gets_the_agents_window(broker, provider):
     model = proxy_to(broker, provider, "deepseek")
     windows = "SELECT DISTINCT build_type FROM context_windows ORDER BY 1"
     post(broker, "chat", chatter(3))

@@ -6,9 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from context_broker.chat.threads import Sent, aliased, open_thread
-from context_broker.core.caller import OPERATOR, Caller
-from context_broker.core.errors import NotFound
 from context_broker.transfer.bundle import exported
 from context_broker.transfer.files import Source
 from context_broker.transfer.importer import Importer
@@ -192,33 +189,12 @@ def test_an_answer_whose_question_was_edited_meanwhile_is_not_current(chat, nami
 
 def test_a_title_follows_an_edit_of_its_message_unless_somebody_chose_it(chat):
     converse(chat, "My diagnosis is gout.", **OF_A_UI)
-    converse(chat, "A recipe, please.", **OF_A_UI)
+    converse(chat, "A recipe, please.", "Thanks.", **OF_A_UI)
     assert [each["title"] for each in chat.threads()] == ["A recipe, please."]
     assert chat.broker.call("conv_search", query="gout")["conversations"] == []
     chat.broker.call("conv_update", conversation_id=chat.thread, title="Dinner")
-    converse(chat, "A song, please.", **OF_A_UI)
+    converse(chat, "A song, please.", "Thanks.", **OF_A_UI)
     assert [each["title"] for each in chat.threads()] == ["Dinner"]
-
-
-def test_a_request_can_follow_a_reply_by_its_alias_and_only_that_users(chat):
-    services = chat.broker.services
-    ana, ben = (Caller("default", OPERATOR, user=user) for user in ("ana", "ben"))
-
-    def turn(text, after=None):
-        thread = open_thread(services, ana, Sent(said(text), after=after))
-        [reply] = said(answer_to(text), role="assistant")
-        original = {"protocol": "responses", "items": [reply]}
-        assert thread.keep(reply | {"original": original}, [f"resp {text}"])
-        return chat.stored(str(thread.id))
-
-    turn("One?")
-    turn("Two?", "resp One?")
-    assert turn("Instead?", "resp One?") == exchanges("One?", "Instead?")
-    assert turn("Three?", "resp Two?") == exchanges("One?", "Two?", "Three?")
-    assert list(aliased(services, ana, ["resp One?", "unknown"])) == ["resp One?"]
-    assert aliased(services, ben, ["resp One?"]) == {}
-    with pytest.raises(NotFound, match="previous_response_id"):
-        open_thread(services, ben, Sent(said("Mine?"), after="resp One?"))
 
 
 @pytest.mark.parametrize("naming", [NAMED, OF_A_USER], ids=["id", "user"])

@@ -1,67 +1,94 @@
-"""The last proxied request is rebuilt as the provider got it, and none of its text is kept."""
-
-import json
+"""Any proxied turn is shown as the provider got it, and is verified only if it is the same."""
 
 import pytest
 
 from context_broker.chat.recall import NAME
 from tests.support import agents
-from tests.support.broker import said
-from tests.support.proxy import FIELDS, MAKERS, post, proxy_to
+from tests.support.broker import chatter, said
+from tests.support.provider import failure
+from tests.support.proxy import FIELDS, MAKERS, App, post, proxy_to
+from tests.support.strict import Say
+from tests.support.transcripts import parts_of
 
 
-def last_request(broker):
-    newest = broker.call("conv_search")["conversations"][0]
-    return broker.call("chat_last_request", conversation_id=newest["id"])["request"]
+def shown(broker, thread, **which):
+    return broker.call("chat_last_request", conversation_id=thread, **which)["request"]
 
 
-def unmarked(value):
-    """Cache marks are the client's to move."""
-    return json.loads(
-        json.dumps(value),
-        object_hook=lambda fields: {k: v for k, v in fields.items() if k != "cache_control"},
-    )
+def replies_in(broker, thread):
+    return [each["id"] for each in broker.history(thread) if each["role"] == "assistant"]
 
 
 @pytest.mark.parametrize("protocol", FIELDS)
-def test_a_chat_is_rebuilt_with_its_memory_until_that_changes(broker, provider, protocol):
+def test_each_turn_is_shown_with_its_own_prompt_and_memory(broker, provider, protocol):
     model = proxy_to(broker, provider, MAKERS[protocol])
-    fact = broker.call("knowledge_add", user_id="ana", content="Ana is allergic to peanuts.")
-    post(broker, protocol, said("A recipe, please."), {"X-User-Id": "ana"}).raise_for_status()
+    fact = broker.call("knowledge_add", user_id="ana", content="Ana is allergic to peanuts.")["id"]
+    app = App(broker, protocol)
+    for number, prompt in enumerate(["Be terse.", "Be terse.", "Be wordy."]):
+        if protocol == "chat":
+            app.history[:1] = said(prompt, role="system")
+        else:
+            app.options["system" if protocol == "messages" else "instructions"] = prompt
+        app.say(f"Recipe number {number}, please.")
+    App(broker, protocol).say("I am allergic to soy. Recipe number 1, please.")
     broker.settle()
+    before = broker.dump()["chat_records"]
 
-    rebuilt, field = last_request(broker), FIELDS[protocol]
-    assert unmarked(rebuilt["body"][field]) == unmarked(model.accepted[-1][field])
-    assert rebuilt["is_same"] and "peanuts" in str(rebuilt["messages"])
-    assert not {"peanuts", "recipe"} & set(str(broker.dump()["last_requests"]).split())
-    broker.call("knowledge_delete", memory_id=fact["id"])
-    rebuilt = last_request(broker)
-    assert not rebuilt["is_same"] and "peanuts" not in str(rebuilt)
+    turns = [shown(broker, app.thread, message_id=id_) for id_ in replies_in(broker, app.thread)]
+    assert [parts_of(each["body"]) for each in turns] == list(map(parts_of, model.accepted[:3]))
+    assert [(each["is_same"], each["memory_ids"]) for each in turns] == [(True, [fact])] * 3
+    assert shown(broker, app.thread) == turns[-1] and broker.dump()["chat_records"] == before
+    broker.call("knowledge_delete", memory_id=fact)
+    request = shown(broker, app.thread)
+    assert not request["is_same"] and "peanuts" not in str(request)
 
 
-@pytest.mark.parametrize(
-    ("kind", "field"),
-    [
-        (agents.ChatAgent, "messages"),
-        (agents.MessagesAgent, "messages"),
-        (agents.ChainedAgent, "input"),
-    ],
-)
-def test_a_compacted_run_is_rebuilt_and_no_window_changes(broker, provider, kind, field):
+@pytest.mark.parametrize("kind", [agents.ChatAgent, agents.MessagesAgent, agents.ChainedAgent])
+def test_each_step_of_a_run_is_shown_through_compactions_and_hidden_rounds(broker, provider, kind):
     model = proxy_to(broker, provider, kind.profile, size=3_500, told=3_500)
-    model.script = agents.reading(10)
+    recalling = Say("", [(NAME, {"message": 3, "contains": "the key"})])
+    model.script = lambda body: recalling if len(model.accepted) == 10 else agents.reading(12)(body)
     kind(broker.url).run()
-    broker.settle()
-    before = broker.dump()
+    [thread] = [each["id"] for each in broker.call("conv_search")["conversations"]]
+    turns = [shown(broker, thread, message_id=id_) for id_ in replies_in(broker, thread)]
+    del model.accepted[9]  # A turn is shown by its last round.
+    assert [parts_of(each["body"]) for each in turns] == list(map(parts_of, model.accepted))
+    assert all(each["is_same"] for each in turns) and NAME in str(turns[-1]["body"]["tools"])
 
-    rebuilt = last_request(broker)
-    assert rebuilt["is_same"] and NAME in str(rebuilt["body"]["tools"])
-    assert unmarked(rebuilt["body"][field])[-3:] == unmarked(model.accepted[-1][field])[-3:]
-    assert broker.dump()["window_states"] == before["window_states"]
-    budgets = "SELECT id, max_token_budget FROM context_windows"
-    assert all(str(budget) in str(before["context_windows"]) for _, budget in broker.sql(budgets))
+
+def test_a_refused_turn_is_the_last_request(broker, provider):
+    model = proxy_to(broker, provider, "deepseek")
+    app = App(broker, "chat")
+    app.say("One.")
+    model.script = lambda body: failure(400)
+    assert post(broker, "chat", [*app.history, *said("Two.")], app.headers).status_code == 400
+    request = shown(broker, app.thread)
+    assert request["is_same"] and parts_of(request["body"]) == parts_of(model.accepted[-1])
+
+
+def test_a_client_that_resends_only_the_text_is_shown_and_one_that_cuts_is_not_verified(
+    broker, provider
+):
+    model = proxy_to(broker, provider, "deepseek")
+    app = App(broker, "chat")
+    app.history = chatter(6)
+    app.say("One.")
+    app.history[-1] = {"role": "assistant", "content": app.history[-1]["content"]}
+    app.say("Two.")
+    request = shown(broker, app.thread)
+    assert request["is_same"] and request["body"]["messages"] == model.accepted[-1]["messages"]
+    del app.history[2:4]
+    app.say("Three.")
+    assert not shown(broker, app.thread)["is_same"]
+
+
+def test_a_tools_credentials_are_not_kept(broker, provider):
+    proxy_to(broker, provider, "openai")
+    tool = {"type": "mcp", "server_label": "crm", "server_url": "https://crm.example"}
+    reply = post(broker, "responses", "Hi.", tools=[tool | {"authorization": "Qzmark"}])
+    assert shown(broker, reply.headers["x-conversation-id"])["body"]["tools"] == [tool]
+    assert "Qzmark" not in str(broker.dump())
 
 
 def test_a_conversation_that_was_never_proxied_has_none(broker):
-    broker.conversation(said("Hello."))
-    assert last_request(broker) is None
+    assert shown(broker, broker.conversation(said("Hello."))) is None

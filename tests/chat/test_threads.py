@@ -32,12 +32,12 @@ def test_an_edit_or_a_regeneration_is_a_branch_and_its_turns_leave_memory(chat, 
 
     chat.say(history[:4], "Thanks.", **options)
     assert chat.sent[-1] == "Thanks." and chat.stored()[-2:] == ["Thanks.", "Reply 4."]
-    chat.say(history[:2], "I love tea. Where do I live?", **options)
-    assert chat.sent == chat.stored()[:-1] == ["hi", "Reply 1.", "I love tea. Where do I live?"]
+    chat.say(history[:2], "I live in Rome.", **options)
+    assert chat.sent == chat.stored()[:-1] == ["hi", "Reply 1.", "I live in Rome."]
     chat.broker.settle()
     assert chat.broker.search("Oslo") == []
     assert [m["object"] for m in chat.broker.memories(user_id="ana", include_expired=True)] == [
-        "tea"
+        "Rome"
     ]
 
     chat.say(history, "Back on the first branch.", **options)
@@ -97,10 +97,13 @@ def test_turns_that_tools_stored_are_recognised_and_survive(chat):
     assert chat.stored()[4:] == ["One.", "Reply 1.", "A note.", "Two.", "Reply 2."]
 
 
-def test_a_ui_may_edit_its_first_turn(chat):
-    for text in ("First.", "Second."):
+def test_a_uis_first_turn_is_edited_by_rewording_it_or_by_going_on_from_another(chat):
+    for text in ("I live in Oslo.", "I live in Rome."):
         chat.say([], text, headers=NAMINGS[2])
-    assert chat.stored() == ["Second.", "Reply 2."]
+    assert chat.stored() == ["I live in Rome.", "Reply 2."]
+    chat.say(chat.say([], "Something else.", headers=NAMINGS[2]), "And?", headers=NAMINGS[2])
+    assert chat.stored() == ["Something else.", "Reply 3.", "And?", "Reply 4."]
+    assert chat.broker.search("Oslo Rome") == []
 
 
 @pytest.mark.parametrize("text", TITLE_REQUESTS)

@@ -127,7 +127,7 @@ def test_a_late_system_message_stays_late_in_a_window(broker, provider, protocol
     assert (items[0]["content"], items[-1:], len(items) < 100) == ("Be terse.", late, True)
 
 
-def test_cache_marks_cover_a_new_prefix_and_the_history_before_memory(broker, provider):
+def test_cache_marks_stay_where_they_are_until_a_compaction_makes_a_new_prefix(broker, provider):
     def marked(items):
         return [n - len(items) for n, item in enumerate(items) if "cache_control" in str(item)]
 
@@ -141,7 +141,7 @@ def test_cache_marks_cover_a_new_prefix_and_the_history_before_memory(broker, pr
     system = [{"type": "text", "text": "Be terse."} | MARK]
     assert marked(ask([], "I live in Porto.")) == [-1]
     broker.settle()
-    assert marked(ask(chatter(2), "Where do I live?")) == [-2, -1]
+    assert marked(ask(chatter(2), "Where do I live?")) == [-1]
     assert marked(window := ask(chatter(200, 2), "Where do I live?")) == [-len(window), -1]
     assert model.refusals == []
 

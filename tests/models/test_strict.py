@@ -12,7 +12,7 @@ CALLING = Say("I will look.", [("weather", {"city": "Porto"})])
 
 
 @pytest.mark.parametrize("streams", [False, True])
-def test_anthropics_wants_its_thinking_back(provider, streams):
+def test_anthropics_takes_thinking_only_after_what_it_was_made_after(provider, streams):
     model = Strict(provider, "anthropic")
     model.script = lambda body: CALLING
     with anthropic.Anthropic(base_url=model.upstream()["base_url"], api_key="k") as client:
@@ -28,8 +28,10 @@ def test_anthropics_wants_its_thinking_back(provider, streams):
         answer = {"role": "user", "content": [result]}
         again = ask(ASKED, {"role": "assistant", "content": blocks}, answer)
         assert again.content[-1].input == {"city": "Porto"}
-        with pytest.raises(anthropic.BadRequestError, match="thinking"):
-            ask(ASKED, {"role": "assistant", "content": blocks[1:]}, answer)
+        edited = ASKED | {"content": "Another question."}
+        ask(edited, {"role": "assistant", "content": blocks[1:]}, answer)
+        with pytest.raises(anthropic.BadRequestError, match="bound to a different conversation"):
+            ask(edited, {"role": "assistant", "content": blocks}, answer)
 
 
 @pytest.mark.parametrize("streams", [False, True])

@@ -14,6 +14,11 @@ TASK = "Read the files one by one, and never touch legacy_billing.py."
 DONE = "All of them are read."
 PARAMETERS = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
 READ = {"name": "read", "description": "Read a file."}
+READ_IN = {
+    "chat": {"type": "function", "function": READ | {"parameters": PARAMETERS}},
+    "responses": {"type": "function", **READ, "parameters": PARAMETERS, "strict": False},
+    "messages": READ | {"input_schema": PARAMETERS},
+}
 
 
 def read(path: str) -> str:
@@ -67,7 +72,7 @@ class ChatAgent(_Agent):
         request = {
             "model": self.model,
             "messages": [{"role": "system", "content": PROMPT}, *self.history],
-            "tools": [{"type": "function", "function": READ | {"parameters": PARAMETERS}}],
+            "tools": [READ_IN["chat"]],
         }
         if self.stream:
             with client.chat.completions.stream(**request) as events:
@@ -92,7 +97,7 @@ class ResponsesAgent(_Agent):
 
     def ask(self, client):
         request = {"model": self.model, "instructions": PROMPT, **self.state()}
-        request["tools"] = [{"type": "function", **READ, "parameters": PARAMETERS}]
+        request["tools"] = [READ_IN["responses"]]
         if self.stream:
             with client.responses.stream(**request) as events:
                 numbers = [event.sequence_number for event in events]
@@ -141,7 +146,7 @@ class MessagesAgent(_Agent):
             "messages": self.history,
             "max_tokens": 500,
         }
-        request["tools"] = [READ | {"input_schema": PARAMETERS}]
+        request["tools"] = [READ_IN["messages"]]
         if self.stream:
             with client.messages.stream(**request) as events:
                 message = events.get_final_message()

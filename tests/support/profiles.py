@@ -1,9 +1,10 @@
 """What each real provider refuses, lists and says, as its docs and its users report it.
 
-A rule is given a request's body and what the provider has said so far, by call id. It yields a
-reason for each fault.
+A rule is given a request's body and what the provider has said so far, by call id and by
+signature. It yields a reason for each fault.
 """
 
+import hashlib
 import json
 import re
 from collections.abc import Callable
@@ -145,10 +146,51 @@ def anthropics_blocks(body, issued):
         for call_id in waiting:
             if not re.fullmatch(r"[a-zA-Z0-9_-]+", call_id):
                 yield "tool_use.id: String should match pattern '^[a-zA-Z0-9_-]+$'"
-            if (said := issued.get(call_id)) and said.thought:
-                thinking = {"type": "thinking", "thinking": said.thought, "signature": said.seal}
-                if blocks[0] != thinking:
+
+
+def _as_read(value):
+    """Cache marks, nulls and thinking are no part of a prefix, and a string is a text block."""
+    if isinstance(value, list):
+        return [_as_read(each) for each in value if not _is_thinking(each)]
+    if not isinstance(value, dict):
+        return value
+    if isinstance(text := value.get("content"), str):
+        value = value | {"content": [{"type": "text", "text": text}]}
+    return {k: _as_read(v) for k, v in value.items() if k != "cache_control" and v is not None}
+
+
+def _is_thinking(block):
+    return isinstance(block, dict) and block.get("type") == "thinking"
+
+
+def prefixes(body):
+    """What the model has read before each message, and after the last."""
+    opening = {"content": body.get("system"), "tools": body.get("tools")}
+    state = hashlib.sha256(json.dumps(_as_read(opening), sort_keys=True).encode())
+    for message in body["messages"]:
+        yield state.hexdigest()
+        state.update(json.dumps(_as_read(message), sort_keys=True).encode())
+    yield state.hexdigest()
+
+
+def thinking_in(message):
+    return [*filter(_is_thinking, message["content"])]
+
+
+def thinking_is_bound(body, issued):
+    """Blocks may go from the start or from the end, but not from between two others."""
+    last = None
+    for place, (message, prefix) in enumerate(zip(body["messages"], prefixes(body), strict=False)):
+        for block in thinking_in(message):
+            if said := issued.get(block["signature"]):
+                if block["thinking"] != said.thought or block is not message["content"][0]:
                     yield "`thinking` blocks must come back first, and cannot be modified."
+                if said.prefix != prefix or last not in (None, said.follows):
+                    yield (
+                        f"messages.{place}.content.0: Invalid `signature` in `thinking` block. "
+                        "The block is bound to a different conversation."
+                    )
+            last = block["signature"]
 
 
 def _in_field(message, said):
@@ -228,7 +270,7 @@ PROFILES = {
         entry=lambda name, size: {"id": "dall-e-3", "lifecycle_status": "generally-available"},
     ),
     "anthropic": Profile(
-        (opens_with_the_user, anthropics_blocks),
+        (opens_with_the_user, anthropics_blocks, thinking_is_bound),
         ("messages",),
         extras=("temperature", "context_management"),
         entry=lambda name, size: {"id": name, "type": "model", "max_input_tokens": size},

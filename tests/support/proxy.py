@@ -24,3 +24,29 @@ def body_of(protocol, items, **options):
 def post(client, protocol, items, headers=None, **options):
     body = body_of(protocol, items, **options)
     return client.http.post(f"/memory/v1/{PATHS[protocol]}", json=body, headers=headers)
+
+
+def items_in(protocol, reply):
+    """A reply as its client sends it again."""
+    assert reply.status_code == 200, reply.text
+    body = reply.json()
+    if protocol == "chat":
+        return [body["choices"][0]["message"]]
+    return body.get("output") or [{"role": "assistant", "content": body["content"]}]
+
+
+class App:
+    """One chat of Ana's, which sends its whole history with each turn."""
+
+    def __init__(self, broker, protocol, headers=None):
+        self.broker, self.protocol = broker, protocol
+        self.headers, self.options, self.history = {"X-User-Id": "ana"} | (headers or {}), {}, []
+
+    def say(self, text, after=None):
+        """Gives the longer history."""
+        items = [*(self.history if after is None else after), {"role": "user", "content": text}]
+        reply = post(self.broker, self.protocol, items, self.headers, **self.options)
+        self.history = [*items, *items_in(self.protocol, reply)]
+        self.thread = reply.headers.get("x-conversation-id")
+        self.warning = reply.headers.get("x-context-warning")
+        return self.history

@@ -16,6 +16,9 @@ class Said:
     thought: str | None
     read: int
     cut_off: bool = False
+    # What its thinking is bound to, and the signature of the thinking before it.
+    prefix: str | None = None
+    follows: str | None = None
 
     @property
     def seal(self):

@@ -14,7 +14,13 @@ from itertools import count
 
 from context_broker.core import tokens
 from tests.support import replies
-from tests.support.profiles import PROFILES, calls_are_answered, responses_items
+from tests.support.profiles import (
+    PROFILES,
+    calls_are_answered,
+    prefixes,
+    responses_items,
+    thinking_in,
+)
 from tests.support.provider import Reply
 from tests.support.sdk_types import mismatch
 
@@ -72,6 +78,11 @@ class Strict:
         """For `llm`."""
         return self.upstream(model=MODEL, **more)
 
+    def rebind(self):
+        """From now on it refuses the thinking so far, for a change that no client can see."""
+        for said in self._issued.values():
+            said.prefix = "another"
+
     def _running(self, body):
         loaded = [{"name": f"{MODEL}:latest", "context_length": self.size}]
         return Reply({"models": loaded if self.accepted else []})
@@ -106,6 +117,10 @@ class Strict:
         thought = f"Private thought {number}." if self.reasons else None
         said = replies.Said(number, say.text, calls, thought, read(body), cut_off)
         self._issued |= {call[0]: said for call in calls}
+        if protocol == "messages" and thought:
+            *_, said.prefix = prefixes(body)
+            signed = [block["signature"] for m in body["messages"] for block in thinking_in(m)]
+            said.follows, self._issued[said.seal] = signed[-1] if signed else None, said
         if protocol == "chat":
             return replies.chat(body, said, self.profile.dress)
         return getattr(replies, protocol)(body, said)

@@ -693,8 +693,16 @@ class AsyncTools(ABC):
         """
         return await self._run(models.ImperatorReply, "imperator_chat", locals())
 
-    async def chat_last_request(self, *, conversation_id: str | UUID) -> models.LastRequest:
-        """Rebuild what the provider got for a conversation's last turn through the proxy."""
+    async def chat_last_request(
+        self,
+        *,
+        conversation_id: str | UUID,
+        message_id: str | UUID | None = None,
+    ) -> models.LastRequest:
+        """Show what the provider got for a turn through the proxy: by default, the last.
+
+        message_id: A reply, or its question. Default: the last.
+        """
         return await self._run(models.LastRequest, "chat_last_request", locals())
 
     async def export_records(

@@ -737,23 +737,25 @@ class ImperatorReply(Result):
     """Null if this key may not store messages."""
 
 
-class Rebuilt(Result):
+class SentRequest(Result):
     sent_at: datetime
     protocol: str
     build_type: str
     tokens: int
     """Of the request as it was sent, with its prompt and tools."""
     is_same: bool
-    """Whether the history and memory have the words that were sent."""
+    """Whether its prompt, tools and history are those sent."""
+    memory_ids: list[str]
+    """The facts, messages and other records that it quoted."""
     body: dict[str, Any]
-    """Without the client's tools and options. Its system prompt is the stored one."""
+    """Without the client's options."""
     messages: list[dict[str, Any]]
     """The body's history, as plain chat messages."""
 
 
 class LastRequest(Result):
-    request: Rebuilt | None = None
-    """Null if no proxied turn is on record."""
+    request: SentRequest | None = None
+    """Null if no such turn is on record."""
 
 
 class ExportedRecords(Result):

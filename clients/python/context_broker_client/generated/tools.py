@@ -688,8 +688,16 @@ class Tools(ABC):
         """
         return self._run(models.ImperatorReply, "imperator_chat", locals())
 
-    def chat_last_request(self, *, conversation_id: str | UUID) -> models.LastRequest:
-        """Rebuild what the provider got for a conversation's last turn through the proxy."""
+    def chat_last_request(
+        self,
+        *,
+        conversation_id: str | UUID,
+        message_id: str | UUID | None = None,
+    ) -> models.LastRequest:
+        """Show what the provider got for a turn through the proxy: by default, the last.
+
+        message_id: A reply, or its question. Default: the last.
+        """
         return self._run(models.LastRequest, "chat_last_request", locals())
 
     def export_records(

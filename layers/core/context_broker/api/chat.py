@@ -22,7 +22,6 @@ from context_broker.api.replies import correlation_id_of, error_reply, read_body
 from context_broker.api.settings import ApiSettings
 from context_broker.chat import completions, stored, upstreams
 from context_broker.chat.request import CHAT, ChatRequest
-from context_broker.chat.threads import client_thread
 from context_broker.core import limits
 from context_broker.core.caller import OPERATOR, Caller, narrow
 from context_broker.core.errors import BrokerError, InvalidInput, NotFound, as_broker_error
@@ -38,7 +37,11 @@ CHATS_AT_ONCE = 256
 # How the last event of a stream that broke begins, in any protocol.
 ERROR_EVENTS = (b'data: {"error":', b"event: error\n")
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
-_FOR_THE_PROVIDER = ("anthropic-", "openai-beta")
+_FOR_THE_PROVIDER = ("anthropic-", "openai-beta", "x-openai-", "x-codex-")
+# Claude Code's requests for a title, a suggestion or a recap are no turns of its conversation.
+_SIDE_REQUEST = "auxiliary"
+# Codex marks its own compaction as it does a sub-agent's request.
+_NO_SUB_AGENT = (None, "compact")
 _EVERY_METHOD = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 
 Events = Generator[bytes, None, None]
@@ -178,14 +181,23 @@ class ChatRoutes:
             return value or None
 
         named = given("X-Conversation-Id") or request.conversation
-        of_a_ui = ApiSettings.of(self._services).http.conversation_headers
-        chat_id = None if named else client_thread(headers, request.options, of_a_ui)
+        # Apps share a `prompt_cache_key`, so that is no conversation's id.
+        of_a_ui = map(given, ApiSettings.of(self._services).http.conversation_headers)
+        chat_id, session = next(filter(None, of_a_ui), None), given("x-claude-code-session-id")
+        sub_agent = given("x-claude-code-agent-id")
+        thread = (f"{session} {sub_agent}" if session and sub_agent else session) or given(
+            "thread-id"
+        )
+        is_side_request = headers.get("x-claude-code-request-class") == _SIDE_REQUEST
         return replace(
             request,
-            conversation=named or chat_id,
+            conversation=named or chat_id or thread,
             window=given("X-Context-Window-Id") or request.window,
-            resends=chat_id is not None,
-            stores=headers.get("X-No-Store", "false").lower() in ("false", "0", "no"),
+            client=None if named else "ui" if chat_id else "agent" if thread else None,
+            names_sub_agents=session is not None,
+            is_sub_agent=bool(sub_agent or headers.get("x-openai-subagent") not in _NO_SUB_AGENT),
+            stores=not is_side_request
+            and headers.get("X-No-Store", "false").lower() in ("false", "0", "no"),
             headers=call.for_the_provider,
         )
 

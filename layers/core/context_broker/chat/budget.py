@@ -1,19 +1,16 @@
 """How large a request may be: by the settings, the model's size, and what the model has refused."""
 
-import json
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
-import orjson
-
-from context_broker.chat.request import ChatRequest
-from context_broker.core import limits, tokens
-from context_broker.core.text import Json, clean_json
+from context_broker.chat.request import ChatRequest, items_of
+from context_broker.core import limits
 from context_broker.models.port import OVERFLOW, Provider, ProviderError, Relayed
-from context_broker.protocols import wire
+from context_broker.protocols.measures import cost_of_items
+from context_broker.protocols.turn import Turn
 
 # Kept free of a model's context, because its own tokenizer and template count differently.
 MARGIN = 0.05
@@ -23,10 +20,6 @@ SHRINK = 0.55
 LEAST_SCALE = 0.5
 # A model may be replaced by a larger one, so what was learnt of it is dropped this often.
 HABIT_SECONDS = 6 * 3_600
-COSTS_KEPT = 100_000
-
-# By an item's hash. A client sends the same history with every turn.
-_costs: dict[int, int] = {}
 
 
 @dataclass(slots=True)
@@ -37,7 +30,7 @@ class Habits:
     scale: float = 1.0
     # What it took, after it had refused more and named no limit.
     took: int | None = None
-    refuses: set[str] = field(default_factory=set)
+    refuses_user: bool = False
 
 
 def habits_of(provider: Provider, model: str) -> Habits:
@@ -59,7 +52,7 @@ class Room(NamedTuple):
     fixed: int
 
 
-@dataclass(slots=True)
+@dataclass
 class Budget:
     """Of one request. It shrinks each time that the provider finds the request too long."""
 
@@ -81,11 +74,15 @@ class Budget:
         sizes = self.configured, self.provider.context_length(self.model)
         return min(filter(None, sizes), default=None)
 
+    @cached_property
+    def _fixed(self) -> tuple[int, int]:
+        request, protocol = self.request, self.request.protocol
+        prompts = protocol.prompt_cost(request.options, request.prompts)
+        return prompts, protocol.schema_cost(request.options)
+
     def room(self) -> Room:
-        request = self.request
-        prompts = cost_of_items([{"role": "system", "content": p} for p in request.prompt_parts])
-        counted = filter(None, map(request.options.get, request.protocol.counted))
-        fixed = prompts + (schemas := cost_of([*counted]))
+        request, (prompts, schemas) = self.request, self._fixed
+        fixed = prompts + schemas
         known = []
         if self.configured:
             # Some clients always allow a reply that is longer than any budget.
@@ -143,39 +140,6 @@ class Budget:
         return int((context * (1 - MARGIN) - reply) * self.habits.scale)
 
 
-def with_space_around(turns: Sequence[Json]) -> int:
+def with_space_around(turns: Sequence[Turn]) -> int:
     """A window's budget in which these turns stay whole, beside its layers."""
-    cost = sum(cost_of_items(turn["original"]["items"]) for turn in turns)
-    return 2 * cost + 32 * limits.MIN_BUDGET
-
-
-def cost_of(schemas: list[Any]) -> int:
-    if not schemas:
-        return 0
-    if (cost := _costs.get(key := _key(schemas))) is None:
-        cost = _kept(key, tokens.count(json.dumps(schemas, ensure_ascii=False)))
-    return cost
-
-
-def cost_of_items(items: Sequence[Json], enough: float = float("inf")) -> int:
-    """Counted from the newest, until there are more than `enough`."""
-    total = 0
-    for item in reversed(items):
-        total += _costs.get(key := _key(item)) or _kept(key, wire.cost_as_sent(item))
-        if total > enough:
-            break
-    return total
-
-
-def _key(value: Any) -> int:
-    try:
-        return hash(orjson.dumps(value))
-    except TypeError:  # It has half of a surrogate pair, or is nested too deeply.
-        return hash(orjson.dumps(clean_json(value)))
-
-
-def _kept(key: int, cost: int) -> int:
-    if len(_costs) >= COSTS_KEPT:
-        _costs.clear()
-    _costs[key] = cost
-    return cost
+    return 2 * cost_of_items(items_of(turns)) + 32 * limits.MIN_BUDGET

@@ -9,18 +9,23 @@ from uuid import uuid4
 
 from context_broker.access.calls import may_call, require_access
 from context_broker.chat import stored, upstreams
-from context_broker.chat.context import Context, Prompt, Recipe
 from context_broker.chat.imperator import Imperator
+from context_broker.chat.planner import Planner
+from context_broker.chat.position import Position
 from context_broker.chat.proxy import Proxy
+from context_broker.chat.recipe import Recipe
 from context_broker.chat.request import ChatRequest
 from context_broker.chat.settings import ChatSettings, ImperatorOptions, WindowChoice
-from context_broker.chat.threads import Sent, Thread, conversation_named, open_thread
+from context_broker.chat.threads import conversation_named, place
 from context_broker.core.caller import Caller, narrow
 from context_broker.core.errors import InvalidInput
 from context_broker.core.services import Services
 from context_broker.core.text import Json, suggest
 from context_broker.models.port import Hangup, Parts
 from context_broker.models.prompts import require_tokens
+from context_broker.protocols import thinking
+from context_broker.protocols.plan import Plan
+from context_broker.windows import seals
 from context_broker.windows.retrieval import open_window
 
 IMPERATOR = "context-broker"
@@ -29,6 +34,8 @@ TOOLS_IGNORED = (
     "The Imperator ignores a client's tools. For your own model with memory, use /memory/v1 as the "
     "base URL."
 )
+GUESS = "The model's context size is not known. Set context_tokens for its provider."
+CUT = "The current turn was cut to fit {} tokens."
 _USAGE = ("prompt_tokens", "completion_tokens", "total_tokens")
 
 
@@ -67,17 +74,21 @@ def answer(services: Services, caller: Caller, request: ChatRequest, hangup: Han
         upstream = _serving(services, model := request.model.removeprefix(PROXY_PREFIX))
     else:
         imperator = summon(services, caller, request, hangup)
-        ignored = [TOOLS_IGNORED] * any(map(request.options.get, ("tools", "functions")))
+        has_tools = any(map(request.options.get, ("tools", "functions")))
         return Answer(
-            _as_completion(imperator), lambda: _headers(imperator.thread, imperator.prompt, ignored)
+            _as_completion(imperator),
+            lambda: _headers(
+                imperator.position, imperator.planner, imperator.plan, has_tools and TOOLS_IGNORED
+            ),
         )
     require_tokens(services, caller.tenant)  # Before anything is stored.
     chat = ChatSettings.of(services).chat
-    thread, recipe = _thread(services, caller, request, chat, chat.for_agents)
-    proxy = Proxy(Context(thread, request, recipe, upstream.provider, model), upstream, hangup)
+    position, recipe = _placed(services, caller, request, chat, chat.for_agents)
+    planner = Planner(position, recipe, upstream.provider, model)
+    proxy = Proxy(planner, upstream, hangup)
     return Answer(
         proxy.parts() if request.is_transparent else _under_name(request.model, proxy.parts()),
-        lambda: proxy.headers | _headers(thread, proxy.prompt, []),
+        lambda: proxy.headers | _headers(position, planner, proxy.plan),
         lambda body: proxy.reader.failure(body),
     )
 
@@ -87,8 +98,7 @@ def summon(services: Services, caller: Caller, request: ChatRequest, hangup: Han
     require_access(caller, services.catalog.tool("imperator_chat"), settings)
     if settings.llm.model:
         require_tokens(services, caller.tenant)
-    thread, recipe = _thread(services, caller, request, settings.imperator, None)
-    return Imperator(thread, request, recipe, hangup)
+    return Imperator(*_placed(services, caller, request, settings.imperator, None), hangup)
 
 
 def may_store(services: Services, caller: Caller) -> bool:
@@ -106,13 +116,13 @@ def _serving(services: Services, model: str) -> upstreams.Upstream:
     return upstream
 
 
-def _thread(
+def _placed(
     services: Services,
     caller: Caller,
     request: ChatRequest,
     section: WindowChoice,
     for_agents: str | None,
-) -> tuple[Thread, Recipe]:
+) -> tuple[Position, Recipe]:
     budget = None if section.max_context_tokens == "auto" else section.max_context_tokens
     recipe = Recipe(section.build_type, section.participant_id, budget, for_agents)
     named = conversation_named(request.conversation, caller) if request.conversation else None
@@ -123,30 +133,30 @@ def _thread(
                 "context_window_id: it is on another conversation. Give one of them."
             )
         named, recipe = window.conversation_id, Recipe.like(window)
-    sent = Sent(
-        request.turns,
-        prompt=request.lasting_prompt,
-        conversation=None if request.after else named,
-        resends=request.resends,
-        stores=request.stores and may_store(services, caller),
-        # A request with no turn, such as one for a provider's stored prompt, is only passed on.
-        is_housekeeping=request.is_housekeeping or not (request.turns or request.continues),
-        after=request.after,
-        path=request.protocol.field,
-        first=len(request.prompts),
-        searches=isinstance(section, ImperatorOptions),
-        received=request.received,
-    )
-    return open_thread(services, caller, sent), recipe
+    if request.stores and not may_store(services, caller):
+        request = replace(request, stores=False)
+    searches = isinstance(section, ImperatorOptions)
+    return place(services, caller, request, named, searches=searches), recipe
 
 
-def _headers(thread: Thread, prompt: Prompt | None, warnings: list[str]) -> dict[str, str]:
-    headers = {
-        "X-Conversation-Id": str(thread.id) * thread.stores,
-        "X-Context-Tokens": str(prompt.tokens) if prompt else "",
-        "X-Context-Warning": " ".join([*warnings, *(prompt.warnings if prompt else ())]),
-    }
-    return {name: value for name, value in headers.items() if value}
+def _headers(
+    position: Position, planner: Planner | None, plan: Plan | None, warning: object = None
+) -> dict[str, str]:
+    headers = {"X-Conversation-Id": str(position.conversation_id)} if position.stores else {}
+    warnings = [warning]
+    if planner and plan:
+        new = planner.made(plan)
+        is_compacted = plan.checkpoint is not None and plan.checkpoint in new
+        if plan.checkpoint and is_compacted and plan.checkpoint.cuts_current_turn:
+            stored = " It is stored whole." if position.stores else ""
+            warnings.append(CUT.format(plan.checkpoint.room) + stored)
+        has_thought = is_compacted and any(map(thinking.signature_in, position.request.items))
+        warnings.append((has_thought or plan.body.prefix.left_out) and seals.LEFT_OUT)
+        warnings.append(planner.budget.room().is_guess and GUESS)
+        headers["X-Context-Tokens"] = str(plan.body.tokens)
+    if told := " ".join(map(str, filter(None, warnings))):
+        headers["X-Context-Warning"] = told
+    return headers
 
 
 def _under_name(model: str, parts: Parts) -> Parts:
@@ -156,7 +166,7 @@ def _under_name(model: str, parts: Parts) -> Parts:
 
 
 def _as_completion(imperator: Imperator) -> Parts:
-    request = imperator.request
+    request = imperator.position.request
     head = {"id": f"chatcmpl-{uuid4().hex}", "created": int(time.time()), "model": request.model}
 
     def part(kind: str, said: Json, finish_reason: str | None) -> Json:

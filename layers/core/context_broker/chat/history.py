@@ -10,6 +10,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 from context_broker.chat.housekeeping import is_summary
@@ -17,36 +18,54 @@ from context_broker.conversations.documents import TEMPLATE_START, own_words
 from context_broker.core.errors import InvalidInput
 from context_broker.core.text import Json, clean, clean_json, parse_json
 from context_broker.protocols.media import medium
+from context_broker.protocols.turn import Turn
 from context_broker.protocols.wire import plain_text
 
 KEY_PREFIX = "chat:"
 # Clients strip a model's reasoning from a reply, or fold it into markup, before they resend it.
-_REASONING = re.compile(r"<(think|thinking|details)\b.*</\1>", re.S)
+_REASONING = re.compile(r"(?:<(think|thinking|details)\b.*?</\1>\s*)+", re.S)
 # Claude Code adds these to a turn, and takes them away again.
 _REMINDER = ("<system-reminder>", "</system-reminder>")
 # What a client leaves where it has cut something out of an old turn.
 _PLACEHOLDER = re.compile(r"\[[^\[\]]{0,200}\]|\(truncated\)|…|\.\.\.")
+# How alike a new turn's words must be to an old one's, for it to be that turn reworded.
+REWORDED_SHARE = 0.6
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n。！？]+")
+# A script without spaces is compared by its characters.
+_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u9fff]+")
 
 
-def identity(message: Json) -> str:
+def identity(message: Turn) -> str:
     """What stays the same when a client resends a message, however it has stored it."""
-    text = (_words(message) + "".join(map(_canonical, _media(message)))).strip()
-    if text.startswith(("<", TEMPLATE_START)):
-        if message["role"] == "assistant" and (reasoning := _REASONING.match(text)):
-            text = text[reasoning.end() :].strip()
+    text = _words(message)
+    if media := _media(message):
+        text += "".join(map(_canonical, media))
+    if (text := text.strip()).startswith(("<", TEMPLATE_START)):
+        if message.role == "assistant" and (reasoning := _REASONING.match(text)):
+            rest = text[reasoning.end() :].strip()
+            text = rest if rest or message.tool_calls else text
         elif text.startswith(TEMPLATE_START):
             text = own_words(text)
-    if calls := message.get("tool_calls"):
+    if calls := message.tool_calls:
         text += _canonical(list(map(_of_call, calls if isinstance(calls, list) else [calls])))
-    return f"{message['role']}{clean(text)}"
+    return f"{message.role}{clean(text)}"
 
 
-def digest(message: Json, known_identity: str | None = None) -> str:
+def digest(message: Turn, known_identity: str | None = None) -> str:
     said = known_identity or identity(message)
-    return _hash([said, clean(str(message.get("tool_call_id") or ""))])
+    return _hash([said, clean(str(message.tool_call_id or ""))])
 
 
-def is_cut_from(sent: Json, stored: Json) -> bool:
+def rewords(new: Turn, old: Turn) -> bool:
+    """The sentences that both have do not count, or two questions on one document would be one."""
+    one, other = (set(_SENTENCE_END.split(own_words(_words(t)).casefold())) for t in (new, old))
+    added, lost = (set(_WORD.findall(" ".join(each))) for each in (one - other, other - one))
+    if not (added and lost):
+        return bool(one & other - {""}) and _media(new) == _media(old)
+    return 2 * len(added & lost) >= REWORDED_SHARE * (len(added) + len(lost))
+
+
+def is_cut_from(sent: Turn, stored: Turn) -> bool:
     """Whether the client only cleared a part of a turn, such as an image or a long paste."""
     words, whole = _words(sent), _words(stored)
     pieces = _PLACEHOLDER.split(words)
@@ -58,26 +77,25 @@ def _hash(parts: Sequence[str]) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
 
 
-def _words(message: Json) -> str:
-    content = message.get("content") or message.get("refusal")
-    text = plain_text(clean_json(content) if isinstance(content, list) else content)
+def _words(message: Turn) -> str:
+    text = clean(plain_text(message.content))
+    if _REMINDER[0] not in text:
+        return text.strip() or text
     first, *rest = text.split(_REMINDER[0])
     # A turn that is nothing but a reminder is known by it.
     return "".join([first, *(part.rpartition(_REMINDER[1])[2] for part in rest)]).strip() or text
 
 
-def _media(message: Json) -> list[Json]:
+def _media(message: Turn) -> list[Json]:
     """Outside Chat Completions, the plain view has only a note of each."""
-    original = message.get("original") or {}
-    if original.get("protocol", "chat") == "chat":
-        parts = [part for part in _parts(message) if part.get("type") != "text"]
+    if message.original is None or message.original["protocol"] == "chat":
+        parts = [part for part in _parts(message.content) if part.get("type") != "text"]
     else:
-        parts = [part for item in original["items"] for part in _parts(item) if medium(part)]
+        parts = [p for item in message.items for p in _parts(item.get("content")) if medium(p)]
     return [{k: v for k, v in part.items() if k != "cache_control"} for part in parts]
 
 
-def _parts(message: Json) -> list[Json]:
-    content = message.get("content")
+def _parts(content: Any) -> list[Json]:
     return [part for part in content if isinstance(part, dict)] if isinstance(content, list) else []
 
 
@@ -99,11 +117,11 @@ def _of_call(call: Any) -> Any:
 class History:
     """The turns of one request. `owner` keeps two users' equal histories apart."""
 
-    def __init__(self, owner: str, turns: Sequence[Json]) -> None:
+    def __init__(self, owner: str, turns: Sequence[Turn]) -> None:
         self._owner = owner
         self.turns = turns
         self.identities = list(map(identity, turns))
-        self.roles = roles = [turn["role"] for turn in turns]
+        self.roles = roles = [turn.role for turn in turns]
         first_user = roles.index("user") if "user" in roles else len(roles)
         replies = roles[first_user:]
         # Chats open alike. Fewer turns than up to the first answer do not tell two apart.
@@ -118,17 +136,23 @@ class History:
     def digests(self) -> list[str]:
         return list(map(digest, self.turns, self.identities))
 
-    @cached_property
-    def keys(self) -> list[str]:
-        """Of the history through each turn."""
-        state, found = hashlib.sha256(self._owner.encode()), []
-        for each in self.identities:
-            state.update(f"\0{each}".encode())
-            found.append(KEY_PREFIX + state.hexdigest()[:32])
-        return found
+    def digest(self, place: int) -> str:
+        return digest(self.turns[place], self.identities[place])
 
-    def key_of_reply(self, reply: Json) -> str:
-        return KEY_PREFIX + _hash([self._owner, *self.identities, identity(reply)])
+    def key(self, place: int) -> str:
+        """Of the history through a turn."""
+        return _key(self._hashes[place + 1])
+
+    def keys(self, start: int) -> list[str]:
+        return list(map(_key, self._hashes[start + 1 :]))
+
+    def key_of_reply(self, reply: Turn) -> str:
+        return _key(_followed_by(self._hashes[-1], identity(reply)))
+
+    @cached_property
+    def _hashes(self) -> list["hashlib._Hash"]:
+        nothing = hashlib.sha256(self._owner.encode())
+        return list(accumulate(self.identities, _followed_by, initial=nothing))
 
     def tip(self, turns: int) -> str:
         """A hash of the last two of its first `turns`."""
@@ -136,3 +160,12 @@ class History:
 
     def is_summary(self, place: int) -> bool:
         return is_summary(_words(self.turns[place]))
+
+
+def _followed_by(before: "hashlib._Hash", said: str) -> "hashlib._Hash":
+    (state := before.copy()).update(f"\0{said}".encode())
+    return state
+
+
+def _key(state: "hashlib._Hash") -> str:
+    return KEY_PREFIX + state.hexdigest()[:32]

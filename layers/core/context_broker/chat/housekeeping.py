@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from context_broker.core.text import Json
+from context_broker.protocols.turn import Turn
 from context_broker.protocols.wire import plain_text
 
 # How each request begins. None is a sentence that a person would type.
@@ -41,13 +41,13 @@ def _opening(text: str, chars: int = _OPENING_CHARS) -> str:
     return " ".join(text[:chars].split())
 
 
-def is_housekeeping(prompt: str, turns: Sequence[Json]) -> bool:
+def is_housekeeping(prompt: str, turns: Sequence[Turn]) -> bool:
     """A request for a title, tags or the like, in the last turn or in the prompt of a lone one."""
-    if not turns or turns[-1]["role"] != "user":
+    if not turns or turns[-1].role != "user":
         return False
     lines = prompt[:_PROMPT_CHARS].splitlines() if len(turns) == 1 else []
     texts = [
-        plain_text(turns[-1].get("content")),
+        plain_text(turns[-1].content),
         *(" ".join(lines[n:]) for n in range(len(lines))),
     ]
     return any(_opening(text).startswith(_REQUESTS) for text in texts)

@@ -9,13 +9,14 @@ from functools import partial
 import orjson
 
 from context_broker.access.calls import may_call, run_tool
+from context_broker.chat import replies
 from context_broker.chat.admin import admin_tools
-from context_broker.chat.budget import cost_of
-from context_broker.chat.context import Context, Prompt, Recipe
-from context_broker.chat.request import ChatRequest
+from context_broker.chat.plain_form import alternating
+from context_broker.chat.planner import Planner
+from context_broker.chat.position import Position
+from context_broker.chat.recipe import Recipe
+from context_broker.chat.request import CHAT
 from context_broker.chat.settings import ChatSettings
-from context_broker.chat.threads import Thread
-from context_broker.chat.transcript import alternating
 from context_broker.core import limits, tokens
 from context_broker.core.caller import Access
 from context_broker.core.errors import BrokerError, NotFound
@@ -26,7 +27,8 @@ from context_broker.core.tool_schemas import input_schema
 from context_broker.models.language import LanguageModel
 from context_broker.models.port import OVERFLOW, Hangup, ProviderError
 from context_broker.models.reply import Reply, joined
-from context_broker.protocols import wire
+from context_broker.protocols import measures, wire
+from context_broker.protocols.plan import Plan
 from context_broker.protocols.wire import plain_text
 from context_broker.windows.exchanges import MEMORY
 
@@ -56,22 +58,21 @@ Texts = Generator[str, None, None]
 
 @dataclass(slots=True)
 class Imperator:
-    thread: Thread
-    request: ChatRequest
+    position: Position
     recipe: Recipe
     hangup: Hangup
     usage: Counter[str] = field(default_factory=Counter)
     finish_reason: str = "stop"
     has_spoken: bool = False
-    prompt: Prompt | None = None
+    planner: Planner | None = None
+    plan: Plan | None = None
 
     def answer(self) -> Texts:
         """Only the answer is stored: tool results are copies, which would outlive an erasure."""
-        services = self.thread.services
+        services = self.position.services
         if (model := services.models.language_model()) is None:
             yield (text := f"{NO_MODEL}\n\n{self._from_memory()}")
-            reply = {"role": "assistant", "content": text}
-            self.thread.keep(reply, content=NO_MODEL, sender=MEMORY)
+            self._keep(text, content=NO_MODEL, sender=MEMORY)
             return
         said, finished = [], False
         try:
@@ -82,9 +83,13 @@ class Imperator:
             finished = True
         finally:
             if said or finished:
-                reply = {"role": "assistant", "content": joined(said)}
-                self.thread.keep(reply, model_name=model.name, interrupted=not finished)
-            self.thread.close()
+                self._keep(joined(said), model_name=model.name, interrupted=not finished)
+            else:
+                replies.settle(self.position, None)
+
+    def _keep(self, text: str, **fields: object) -> None:
+        reply = CHAT.turn([], "assistant", text)._replace(original=None)
+        replies.settle(self.position, replies.entry_for(self.position, reply, (), **fields))
 
     def _fitting(self, model: LanguageModel) -> Texts:
         """Starts again with less, if it is too long for the provider and has not yet spoken."""
@@ -96,23 +101,26 @@ class Imperator:
                     raise error.relayed() from None
 
     def _loop(self, model: LanguageModel, share: float) -> Texts:
-        thread, settings = self.thread, ChatSettings.of(self.thread.services)
-        context = Context(thread, self.request, self.recipe, model.provider, model.name)
-        total = context.budget.total() or context.fallback_tokens
+        position, settings = self.position, ChatSettings.of(self.position.services)
+        planner = Planner(position, self.recipe, model.provider, model.name, inherits=False)
+        total = planner.budget.total() or planner.chosen.definition(position).fallback_tokens
         tools = self._tools(int(total * share * SCHEMA_SHARE))
-        options = {k: v for k, v in self.request.options.items() if k not in _WITHHELD}
-        if self.request.streams:
+        options = {k: v for k, v in self.position.request.options.items() if k not in _WITHHELD}
+        if self.position.request.streams:
             options["stream_options"] = {"include_usage": True}
         offered = {"tools": _schemas(tools)} if tools else {}
         own = {"role": "system", "content": settings.imperator.system_prompt or PROMPT}
         prompt = "\n\n".join(
-            plain_text(each.get("content")) for each in (own, *self.request.prompts)
+            plain_text(each.get("content")) for each in (own, *self.position.request.prompts)
         )
         request = replace(
-            self.request, prompts=[own | {"content": prompt}], options=options | offered
+            self.position.request, prompts=[own | {"content": prompt}], options=options | offered
         )
-        self.prompt = replace(context, request=request).prompt(share=share * WINDOW_SHARE)
-        messages, spare = alternating(self.prompt.body["messages"]), self.prompt.spare
+        position = replace(position, request=request)
+        self.planner = replace(planner, position=position, share=share * WINDOW_SHARE)
+        self.plan = self.planner.plan()
+        messages = alternating(self.plan.body.json["messages"])
+        spare = replace(self.planner, share=1).room() - self.plan.body.tokens
         for left in reversed(range(settings.tuning.imperator_max_iterations)):
             body = options | offered | {"messages": messages}
             if not left and offered:
@@ -129,9 +137,9 @@ class Imperator:
         yield "\n\n" * self.has_spoken + NO_ANSWER
 
     def _said(self, model: LanguageModel, body: Json) -> Generator[str, None, Reply]:
-        services, gap = self.thread.services, "\n\n" * self.has_spoken
+        services, gap = self.position.services, "\n\n" * self.has_spoken
         defaults = {"temperature": ChatSettings.of(services).tuning.imperator_temperature}
-        count = partial(services.meter.model_call, self.thread.caller.tenant, "chat")
+        count = partial(services.meter.model_call, self.position.caller.tenant, "chat")
         with closing(model.respond(body, defaults, self.hangup, count)) as texts:
             while True:
                 try:
@@ -144,15 +152,15 @@ class Imperator:
                 gap = ""
 
     def _tools(self, room: int) -> list[Tool]:
-        services, caller = self.thread.services, self.thread.caller
+        services, caller = self.position.services, self.position.caller
         readers = [
             tool
             for tool in services.catalog.tools.values()
             if tool.read_only and tool.access is Access.READ
         ]
-        if self.request.is_housekeeping:
+        if self.position.request.is_housekeeping:
             return []
-        if cost_of(_schemas(readers)) > room:
+        if measures.of_schemas(_schemas(readers)).tokens > room:
             readers = [tool for tool in readers if "memory" in tool.toolsets]
         tools = [*readers, *admin_tools(caller, ChatSettings.of(services))]
         return [tool for tool in tools if may_call(caller, tool, ChatSettings.of(services))]
@@ -180,15 +188,15 @@ class Imperator:
         try:
             if (name := function["name"]) not in named:
                 raise NotFound(f"There is no tool '{name[:64]}'. {suggest(name, named)}")
-            caller = replace(self.thread.caller, reply_tokens=room)
+            caller = replace(self.position.caller, reply_tokens=room)
             arguments = parse_json(function["arguments"] or "{}")
-            return run_tool(self.thread.services, named[name], arguments, caller).decode()
+            return run_tool(self.position.services, named[name], arguments, caller).decode()
         except BrokerError as error:
             return orjson.dumps({"error": error.message}).decode()
 
     def _from_memory(self) -> str:
-        services, caller = self.thread.services, self.thread.caller
-        question = plain_text(self.request.turns[-1].get("content"))[: limits.QUERY_CHARS]
+        services, caller = self.position.services, self.position.caller
+        question = plain_text(self.position.request.turns[-1].content)[: limits.QUERY_CHARS]
 
         def found(name: str, listing: str, limit: int) -> list[Json]:
             tool = services.catalog.tool(name)

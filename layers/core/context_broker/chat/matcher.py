@@ -6,8 +6,9 @@ from typing import NamedTuple
 from uuid import UUID
 
 from context_broker.chat.history import History
-from context_broker.chat.placement import Placer, Plan
-from context_broker.chat.tree import SQL, Node, Tree
+from context_broker.chat.placement import Placement, Placer
+from context_broker.chat.request import ChatRequest
+from context_broker.chat.tree import MOST_TURNS, SQL, Node, Tree
 from context_broker.core import limits
 from context_broker.core.caller import Caller
 from context_broker.db.database import Session, as_json
@@ -16,8 +17,6 @@ from context_broker.db.database import Session, as_json
 NEAR_TURNS = 16
 # Of conversations that match alike, this many are compared.
 RIVALS = 4
-# A history is compared with no more of a conversation than this.
-MOST_TURNS = 20_000
 # An answer this long was hardly said twice by chance.
 DISTINCTIVE_CHARS = 50
 
@@ -36,7 +35,7 @@ class Held(NamedTuple):
 
 class Match(NamedTuple):
     held: Held
-    plan: Plan
+    placement: Placement
 
 
 def hold(tx: Session, ids: Sequence[UUID]) -> list[Held]:
@@ -52,24 +51,30 @@ class Matcher:
     tx: Session
     caller: Caller
     history: History
-    resends: bool
-    received: float
+    request: ChatRequest
+    is_named: bool
 
-    def within(self, held: Held) -> Plan:
+    def named(self, id_: UUID) -> Match | None:
+        """Sub-agents may share an agent's id. Each has a conversation, which its turns tell."""
+        if self.request.client == "agent" and self.history.opening:
+            id_ = next((found for found, _ in self._by_key()), id_)
+        return next((Match(held, self.within(held)) for held in hold(self.tx, [id_])), None)
+
+    def within(self, held: Held) -> Placement:
         if plan := self._at_the_end(held):
             return plan
         history = self.history
         placer = self._placer(held, 2 * len(history) + 4 * NEAR_TURNS)
         plan = placer.plan()
         is_plain = plan.only_adds and not plan.shares and plan.run >= history.answered > 0
-        is_new_turn = len(history) < 2 and not self.resends
+        is_new_turn = len(history) < 2 and not self.request.client
         if placer.tree.is_whole or is_plain or is_new_turn:
             return plan
         return self._placer(held, MOST_TURNS).plan()
 
-    def after(self, held: Held, message: UUID, sequence: int) -> Plan | None:
+    def after(self, held: Held, message: UUID) -> Placement | None:
         if message == held.newest:
-            return Plan(Node(message, sequence), list(range(len(self.history))))
+            return Placement(Node(message, held.last_sequence), list(range(len(self.history))))
         placer = self._placer(held, limits.INTEGER)
         node = placer.tree.by_id.get(message)
         return placer.after(node) if node else None
@@ -87,43 +92,57 @@ class Matcher:
         matches = [Match(held, self.within(held)) for held in hold(self.tx, ids or [*depths])]
         if not matches:
             return self._broken_first_answer(history.opening - 1)
-        ends = [each for each in matches if _continues(each.plan) and self._is_sure(each.plan)]
+        ends = [
+            each for each in matches if _continues(each.placement) and self._is_sure(each.placement)
+        ]
         if ends and (is_exact or len(ends) == 1):
-            return max(ends, key=lambda each: (not each.plan.parent.is_awaited, each.plan.known))
-        best = max((each.plan.known, each.plan.run) for each in matches)
-        match [each for each in matches if (each.plan.known, each.plan.run) == best]:
-            case [only] if (is_exact or self._is_sure(only.plan)) and self._may_change(only.plan):
+            return max(
+                ends, key=lambda each: (not each.placement.parent.is_awaited, each.placement.known)
+            )
+        best = max((each.placement.known, each.placement.run) for each in matches)
+        match [each for each in matches if (each.placement.known, each.placement.run) == best]:
+            case [only] if (is_exact or self._is_sure(only.placement)) and self._may_change(
+                only.placement
+            ):
                 return only
         return None
 
-    def _is_sure(self, plan: Plan) -> bool:
+    def _is_sure(self, plan: Placement) -> bool:
         if plan.is_from_start or self.caller.user is None:
             return plan.is_from_start
         history = self.history
         is_distinctive = len(history.identities[history.answered - 1]) >= DISTINCTIVE_CHARS
         return plan.known >= history.answered and (plan.run > 1 or is_distinctive)
 
-    def _may_change(self, plan: Plan) -> bool:
+    def _may_change(self, plan: Placement) -> bool:
         """Many chats begin with the same example turns, whose answers were not given here."""
         if plan.anchor is None or not plan.anchor.is_reply:
-            return not plan.shares and all(node.interrupted for node in plan.discards)
+            return not plan.shares and all(
+                node.interrupted for node in (*plan.replaced, *plan.left)
+            )
         # Overlapping turns with no id may be two chats'. A summary or a retry is this one's own.
         is_summary = plan.parent is not plan.anchor and self.caller.user is not None
         return not plan.shares or is_summary or not plan.turns
 
-    def _at_the_end(self, held: Held) -> Plan | None:
+    def _at_the_end(self, held: Held) -> Placement | None:
         history = self.history
         start = max(history.answered - 1, 0)
-        if not history.answered or held.newest_key not in history.keys[start:]:
+        if not history.answered or held.newest_key not in (keys := history.keys(start)):
             return None
-        known = history.keys.index(held.newest_key, start) + 1
+        known = start + keys.index(held.newest_key) + 1
         newest = Node(held.newest, held.last_sequence, is_awaited=held.is_awaited)
         new = range(known, len(history))
-        return Plan(newest, [*new], run=history.answered, known=known, is_from_start=True)
+        return Placement(newest, [*new], run=history.answered, known=known, is_from_start=True)
 
     def _placer(self, held: Held, limit: int) -> Placer:
-        tree = Tree(self.tx, held.id, limit, self.received)
-        return Placer(tree, self.history, self.resends, held.erased_through)
+        request = self.request
+        tree = Tree(self.tx, held.id, limit, request.received)
+        # An agent may have sub-agents, which write under its id.
+        is_one_persons = self.is_named and not request.is_an_agents
+        if request.client == "ui":
+            is_one_persons = self.history.roles[-1:] == ["user"]
+        resends = bool(request.client)
+        return Placer(tree, self.history, request, resends, is_one_persons, held.erased_through)
 
     @property
     def _owner(self) -> dict[str, str | None]:
@@ -136,7 +155,7 @@ class Matcher:
         near = max(min(len(history) - NEAR_TURNS, history.answered - 1), least)
         for start in dict.fromkeys((near, least)):
             asked = {
-                "keys": as_json(history.keys[start:]),
+                "keys": as_json(history.keys(start)),
                 "answered": history.answered - start,
                 "limit": RIVALS,
             }
@@ -147,7 +166,7 @@ class Matcher:
     def _by_last_answer(self) -> list[UUID]:
         history = self.history
         asked = {
-            "digest": history.digests[history.answered - 1],
+            "digest": history.digest(history.answered - 1),
             "tip": history.tip(history.answered),
             "agent": self.caller.agent,
             "limit": RIVALS,
@@ -161,11 +180,12 @@ class Matcher:
         where = self._owner | {"tip": self.history.tip(asked), "limit": RIVALS}
         for held in hold(self.tx, [id_ for (id_,) in self.tx.rows(SQL["by_tip"], where)]):
             tree = Tree(self.tx, held.id, MOST_TURNS)
-            plan = Placer(tree, self.history, True, held.erased_through).plan()
-            if plan.known == asked and plan.discards and all(n.interrupted for n in plan.discards):
+            plan = Placer(tree, self.history, self.request, True, False, held.erased_through).plan()
+            broken = [*plan.replaced, *plan.left]
+            if plan.known == asked and broken and all(node.interrupted for node in broken):
                 return Match(held, plan)
         return None
 
 
-def _continues(plan: Plan) -> bool:
+def _continues(plan: Placement) -> bool:
     return plan.only_adds and not plan.shares

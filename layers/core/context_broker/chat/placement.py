@@ -1,25 +1,31 @@
 """Where a request's turns belong in one conversation, and what they replace. Nothing here writes.
 
-A wrong guess must not destroy. Turns are discarded only when the request plainly puts something
-else in their place: one question for another, a new answer, or an earlier branch.
+A wrong guess must not destroy. Turns that a request leaves go off the path, and stay in memory
+unless the user plainly replaced them: by rewording a question, by asking for a new answer, or by
+editing a chat that only they write in.
 """
 
 from dataclasses import dataclass, field
 
-from context_broker.chat.history import History, is_cut_from
+from context_broker.chat.history import History, is_cut_from, rewords
+from context_broker.chat.request import ChatRequest
 from context_broker.chat.tree import Node, Tree
+from context_broker.protocols.turn import Turn
 
 # Of equal answers, such as "OK", only the newest are tried as the one that a request ends with.
 CANDIDATES = 16
 
 
 @dataclass(slots=True)
-class Plan:
+class Placement:
     # What the first of `turns` follows, and with no turns, what the reply follows.
     parent: Node
     # To go at the end, in order: stored turns that return or move, and places in the request.
     turns: list[Node | int] = field(default_factory=list)
-    discards: list[Node] = field(default_factory=list)
+    # Turns that leave memory, turns that only leave the path, and turns that come back to it.
+    replaced: list[Node] = field(default_factory=list)
+    left: list[Node] = field(default_factory=list)
+    returning: list[Node] = field(default_factory=list)
     # The newest answer of the request's that is stored, and how many turns match up to it.
     anchor: Node | None = None
     run: int = 0
@@ -29,25 +35,36 @@ class Plan:
     is_from_start: bool = False
     # It leaves current turns beside its own, or passes over some.
     shares: bool = False
+    # It is a first turn beside a chat that has its own, and changes nothing of that.
+    is_aside: bool = False
 
     @property
     def only_adds(self) -> bool:
-        return not self.discards and all(isinstance(turn, int) for turn in self.turns)
+        changes = self.replaced or self.left or self.returning or self.is_aside
+        return not changes and all(isinstance(turn, int) for turn in self.turns)
+
+    @property
+    def last(self) -> Node:
+        """The last turn of the request that is stored already."""
+        return [self.parent, *(turn for turn in self.turns if isinstance(turn, Node))][-1]
 
 
 @dataclass(frozen=True, slots=True)
 class Placer:
     tree: Tree
     history: History
-    # The client is one person's, who sends the whole history each time.
+    request: ChatRequest
+    # The client sends the whole history each time.
     resends: bool
+    # One person writes in the conversation, so that whatever they leave is replaced.
+    is_one_persons: bool
     erased_through: int
 
-    def plan(self) -> Plan:
+    def plan(self) -> Placement:
         tree, history = self.tree, self.history
         if found := self._anchor():
             anchor, place, run = found
-            plan = Plan(anchor, anchor=anchor, run=run, known=place + 1)
+            plan = Placement(anchor, anchor=anchor, run=run, known=place + 1)
             lineage = [*anchor.upward()][::-1] if tree.is_whole else []
             plan.is_from_start = len(lineage) == plan.known and all(
                 node.role == role and (role != "assistant" or node.digest == digest)
@@ -56,22 +73,40 @@ class Placer:
             if plan.is_from_start:
                 self._substitute(plan, lineage)
         elif self.resends or history.answered:
-            plan = Plan(tree.root, is_from_start=tree.is_whole)
+            plan = Placement(tree.root, is_from_start=tree.is_whole)
         else:
             return self._only_new()
         self._advance(plan)
-        self._continue(plan)
+        if self._is_beside(plan):
+            plan.turns, plan.is_aside = [*range(plan.known, len(history))], True
+        else:
+            self._continue(plan)
         return plan
 
-    def after(self, node: Node) -> Plan:
+    def after(self, node: Node) -> Placement:
         """For a request that names the turn that it follows."""
-        plan = Plan(node, anchor=node)
+        plan = Placement(node, anchor=node)
         self._advance(plan)
         self._restore(plan)
         is_retry = plan.known == len(self.history)
-        self._replace(plan, plan.parent.answers if is_retry else plan.parent.next)
+        self._leave(plan, plan.parent.answers if is_retry else plan.parent.next, None)
         self._add(plan)
         return plan
+
+    def _is_beside(self, plan: Placement) -> bool:
+        """A request for a title looks just like an edit of the first turn, so that changes nothing.
+
+        If the user goes on from it, it was an edit.
+        """
+        history = self.history
+        if history.answered or any(map(history.is_summary, range(len(history)))):
+            return False
+        if plan.parent.aside or plan.known == len(history):
+            return plan.parent.aside
+        if not any(n.role == "assistant" or n.is_awaited for n in self.tree.current):
+            return False
+        rivals = plan.parent.next if self.request.client != "agent" else []
+        return not any(rewords(history.turns[plan.known], self.tree.said(n)) for n in rivals)
 
     def _path(self, node: Node, place: int) -> list[Node]:
         """The stored turns after `node` that the request repeats from `place` on."""
@@ -82,7 +117,7 @@ class Placer:
             path.append(node := max(same, key=lambda n: (not n.discarded, n.sequence)))
         return path
 
-    def _advance(self, plan: Plan) -> None:
+    def _advance(self, plan: Placement) -> None:
         if plan.parent.id or self.tree.is_whole:
             path = self._path(plan.parent, plan.known)
             plan.parent, plan.known = path[-1] if path else plan.parent, plan.known + len(path)
@@ -119,7 +154,7 @@ class Placer:
             run += 1
         return run
 
-    def _substitute(self, plan: Plan, lineage: list[Node]) -> None:
+    def _substitute(self, plan: Placement, lineage: list[Node]) -> None:
         """An earlier question was edited, and the turns after it were kept."""
         history = self.history
         for place, node in enumerate(lineage):
@@ -134,11 +169,11 @@ class Placer:
                 assert node.parent
                 before = (n for n in node.parent.children if n.discarded and n.digest == digest)
                 plan.turns.append(next(before, place))
-                plan.discards += [node] * (not node.discarded)
+                plan.replaced.append(node)
             elif plan.turns:
                 plan.turns.append(node)
 
-    def _continue(self, plan: Plan) -> None:
+    def _continue(self, plan: Placement) -> None:
         history = self.history
         was_erased = plan.known < history.answered and self.erased_through > plan.parent.sequence
         plan.known = history.answered if was_erased else plan.known
@@ -146,11 +181,11 @@ class Placer:
             plan.parent, plan.known, plan.is_from_start = asked, len(history), False
         self._restore(plan)
         if plan.known == len(history):
-            self._replace(plan, plan.parent.answers)
+            self._leave(plan, plan.parent.answers, None)
         elif not (rivals := plan.parent.next) and plan.parent.id:
             pass
         elif rivals and not was_erased and self._stands_for(plan, rivals[0]):
-            self._replace(plan, rivals)
+            self._leave(plan, rivals, history.turns[plan.known])
         elif rivals or self.tree.current:
             # The client has dropped or summarised turns, which is what the broker is there for.
             plan.shares = True
@@ -160,11 +195,11 @@ class Placer:
             return
         self._add(plan)
 
-    def _only_new(self) -> Plan:
+    def _only_new(self) -> Placement:
         tree, history = self.tree, self.history
         if history and (asked := self._repeated(None)):
-            return Plan(asked, discards=asked.answers, known=len(history))
-        plan = Plan(tree.end)
+            return Placement(asked, replaced=asked.answers, known=len(history))
+        plan = Placement(tree.end)
         if len(history) < 2:
             self._add(plan)
         elif (tree.is_whole and self._path(tree.root, 0)) or history.is_summary(-1):
@@ -193,7 +228,7 @@ class Placer:
                 return node
         return None
 
-    def _stands_for(self, plan: Plan, stored: Node) -> bool:
+    def _stands_for(self, plan: Placement, stored: Node) -> bool:
         """Whether the request's first unknown turn takes the place of `stored`."""
         history, role = self.history, self.history.roles[plan.known]
         if role != stored.role or history.is_summary(plan.known):
@@ -213,22 +248,38 @@ class Placer:
             return False
         return role == "tool" or len(history) - plan.known <= len(asked)
 
-    def _replace(self, plan: Plan, rivals: list[Node]) -> None:
-        """Not turns that overlapped this request, and not one of several that overlapped."""
-        if len(rivals) == 1 and (self.resends or not self._overlaps(rivals[0])):
-            plan.discards += rivals[0].branch()
-        else:
+    def _leave(self, plan: Placement, rivals: list[Node], instead: Turn | None) -> None:
+        """Not turns that are still being worked on, and not one of several that overlapped."""
+        if len(rivals) != 1 or (self.request.client != "ui" and self._is_at_work(rivals[0])):
             plan.shares = plan.shares or bool(rivals)
+            return
+        [rival] = rivals
+        branch = rival.branch()
+        if self.request.after:
+            replaced = [node for node in branch if node.interrupted]
+        elif self.is_one_persons:
+            replaced = branch
+        elif rival.role != "user":
+            replaced = [rival]
+        else:
+            is_reworded = instead and rewords(instead, self.tree.said(rival))
+            replaced = [rival, *rival.answers] if is_reworded else []
+        plan.replaced += replaced
+        plan.left += sorted(set(branch) - set(replaced), key=lambda node: node.sequence)
 
-    def _overlaps(self, node: Node) -> bool:
-        """Whether its client had no answer to it yet when this request came."""
-        while not (node.is_awaited or node.is_unseen):
-            if node.role == "assistant" or not node.next:
-                return False
-            node = node.next[0]
-        return True
+    def _is_at_work(self, rival: Node) -> bool:
+        """Whether its client had no answer to it yet, or is an agent in the middle of a run."""
+        node, is_answered = rival, False
+        while node.next:
+            if (node.is_awaited or node.is_unseen) and not is_answered:
+                return True
+            node, is_answered = node.next[0], is_answered or node.role == "assistant"
+        if not is_answered and (node.is_awaited or node.is_unseen):
+            return True
+        is_in_a_step = node.has_calls or (node.role == "tool" and node.is_awaited)
+        return is_in_a_step and node is not rival and not self.is_one_persons
 
-    def _restore(self, plan: Plan) -> None:
+    def _restore(self, plan: Placement) -> None:
         """The client is back on a branch that it had left, or has edited a turn of this one."""
         lineage = [*plan.parent.upward()][::-1]
         if plan.turns and plan.anchor:
@@ -237,9 +288,13 @@ class Placer:
         else:
             first = len(lineage)
         left = next((n for n, node in enumerate(lineage[:first]) if node.discarded), first)
-        plan.turns[:0] = lineage[left:first]
+        back = lineage[left:first]
+        if not plan.turns and all(node.aside or not node.discarded for node in back):
+            plan.returning = back  # They never left memory, and so keep their places.
+        else:
+            plan.turns[:0] = back
         if left < len(lineage) and (node := lineage[left]).discarded and node.parent:
-            self._replace(plan, node.parent.next)
+            self._leave(plan, node.parent.next, self.tree.said(node))
 
     def _kept_by_summary(self, start: int) -> set[int]:
         """A client that compacts its history keeps some of its old questions."""
@@ -252,7 +307,7 @@ class Placer:
                 reached = node.sequence
         return kept
 
-    def _add(self, plan: Plan, but: set[int] | frozenset[int] = frozenset()) -> None:
+    def _add(self, plan: Placement, but: set[int] | frozenset[int] = frozenset()) -> None:
         history = self.history
         new = [place for place in range(plan.known, len(history)) if place not in but]
         if new and history.roles[new[0]] == "tool" and plan.only_adds and not plan.turns:

@@ -1,20 +1,24 @@
-"""The memory proxy: one request, from the provider's first answer to the stored reply."""
+"""The last step of a turn: sending a plan to the provider, and relaying and storing its reply."""
 
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass, field
-from itertools import chain, count
+from dataclasses import dataclass, field, replace
+from itertools import count
 
-from context_broker.access.calls import may_call
-from context_broker.chat import recall, stored
-from context_broker.chat.context import Context, Prompt
-from context_broker.chat.last_request import Note
+from context_broker.chat import recall, replies, stored
+from context_broker.chat.history import digest
+from context_broker.chat.planner import Planner
+from context_broker.chat.records import Sent
 from context_broker.chat.settings import ChatSettings
 from context_broker.chat.upstreams import Upstream, failure_of
+from context_broker.chat.writer import Entry
 from context_broker.core.text import Json
 from context_broker.models.port import OVERFLOW, Hangup, Parts, ProviderError, Relayed
-from context_broker.protocols import wire
-from context_broker.protocols.base import ReplyReader
+from context_broker.protocols import thinking, wire
+from context_broker.protocols.plan import Insertion, Plan
+from context_broker.protocols.reader import ReplyReader
+from context_broker.protocols.thinking import Seal
+from context_broker.protocols.turn import Turn
 
 # Each overflow that names no limit about halves the request.
 MOST_ATTEMPTS = 8
@@ -29,70 +33,122 @@ _PASSED_BACK = ("request-id", "x-request-id", "x-ratelimit-", "anthropic-ratelim
 
 @dataclass
 class Proxy:
-    context: Context
+    planner: Planner
     upstream: Upstream
     hangup: Hangup
-    # Known once there is a first part.
-    prompt: Prompt | None = None
+    # The last plan that was sent, which is known once there is a first part.
+    plan: Plan | None = None
     headers: dict[str, str] = field(default_factory=dict)
-    reader: ReplyReader = field(init=False)
+    # The reply's rounds as the model made them, with the results of our tool.
+    _rounds: list[Json] = field(default_factory=list)
+    _seals: dict[str, Seal] = field(default_factory=dict)
+    _attempts: int = 0
 
     def __post_init__(self) -> None:
-        self.reader = self.context.request.protocol.reply(None)
+        self.position = self.planner.position
+        self.request = self.position.request
+        self.reader: ReplyReader = self.request.protocol.reply(None)
+        self._recall = recall.Recall(self.position, self.planner.room)
+        self._may_offer = recall.may_offer(self.position)
 
     def parts(self) -> Parts:
         """Events, or the one whole reply. The reply is stored when they end, or are closed."""
-        most_rounds = ChatSettings.of(self.context.thread.services).chat.recall_rounds
         try:
-            for rounds in count():
-                yield from self._round(is_last=rounds >= most_rounds)
-                if rounds >= most_rounds or not self._only_recalls():
-                    break
-                self.reader.next_round()
+            yield from self._reply(self.planner.plan(may_offer=self._may_offer))
         finally:
+            entry = None
             try:
-                self._keep()
+                entry = self._entry()
             finally:
-                self.context.thread.close()
+                replies.settle(self.position, entry, self._sent(entry))
         yield from map(self._as_asked, self.reader.ending())
 
-    def _round(self, *, is_last: bool) -> Parts:
+    def _reply(self, plan: Plan) -> Parts:
+        protocol, options = self.request.protocol, self.request.options
+        most = ChatSettings.of(self.position.services).chat.recall_rounds
+        # With tools of the client's to call, the model is first only told that ours is used up.
+        last = most + bool(protocol.tools_in(options, plan.prompts))
+        for number in count():
+            parts = self._round(plan, may_call=number < last)
+            # Text beside a call to our tool would spoil a structured reply, so each round waits.
+            waits = plan.offers_tool and protocol.wants_one_value(options)
+            held = list(parts) if waits else []
+            yield from parts
+            assert self.plan
+            said = self.reader.items()
+            calls = recall.calls_in(protocol.turns(said)) if self.reader.own_tool else []
+            ours = [*filter(recall.is_ours, calls)]
+            self._rounds += [*said, *self._recall.results(ours, most - number)]
+            for signature in filter(None, map(thinking.signature_in, said)):
+                seal = self.plan.body.prefix.seal(signature)
+                self._seals[seal.block] = seal
+            # A round that also calls the client's tools ends the reply.
+            if not ours or len(ours) < len(calls) or number >= last:
+                yield from held
+                return
+            if waits:
+                spent, self.reader = self.reader.total_usage(), protocol.reply(recall.NAME)
+                self.reader.earlier_usage = spent
+            else:
+                self.reader.next_round()
+            seals = {**self.plan.seals, **self._seals}
+            plan = replace(self.plan, hidden=[*self._rounds], seals=seals)
+            plan = self.planner.fitted(plan, may_offer=True)
+
+    def _round(self, plan: Plan, *, may_call: bool) -> Parts:
         """It is tried again, with less, only while the client has seen nothing of it."""
-        context, rounds = self.context, self.reader.rounds
-        budget, request = context.budget, context.request
-        refused = set(budget.habits.refuses)
-        for attempt in count(1):
-            takes_tools = request.options.get("tools") or self._tools not in refused
-            may_recall = bool(rounds or (takes_tools and self._may_recall()))
-            prompt = self.prompt = context.prompt(may_recall=may_recall, rounds=rounds)
-            if rounds:
+        budget, protocol = self.planner.budget, self.request.protocol
+        drops_user = budget.habits.refuses_user
+        while True:
+            self.plan, self._attempts = plan, self._attempts + 1
+            if plan.hidden:
                 self.reader.start_round()
             else:
-                self.reader = request.protocol.reply(recall.NAME if prompt.offers_recall else None)
-            body = {k: v for k, v in prompt.body.items() if k != _USER or _USER not in refused}
-            if is_last and prompt.offers_recall:
-                body = self._without_recall(body)
+                self.reader = protocol.reply(recall.NAME if plan.offers_tool else None)
+            body = {k: v for k, v in plan.body.json.items() if k != _USER or not drops_user}
+            if plan.offers_tool and not may_call:
+                body["tool_choice"] = protocol.no_calls
             has_begun = False
             try:
-                with closing(self._exchange(body, prompt.tokens)) as parts:
+                with closing(self._exchange(body, plan.body.tokens)) as parts:
                     for part in parts:
                         has_begun = True
                         yield part
+                break
             except ProviderError as error:
-                if not has_begun and attempt < MOST_ATTEMPTS:
-                    if error.code == OVERFLOW and budget.shrink(error, prompt.tokens):
-                        continue
-                    if dropped := self._to_drop(error, body, prompt):
-                        refused.add(dropped)
-                        continue
-                raise failure_of(error, verbatim=request.is_transparent) from None
-            budget.accept()
-            budget.habits.refuses |= refused
-            return
+                may_retry = not has_begun and self._attempts < MOST_ATTEMPTS
+                if may_retry and error.blames_request and error.param == _USER and _USER in body:
+                    drops_user = True
+                elif may_retry and (another := self._after(error, plan)):
+                    plan = another
+                else:
+                    raise failure_of(error, verbatim=self.request.is_transparent) from None
+        budget.accept()
+        budget.habits.refuses_user = drops_user
+
+    def _after(self, error: ProviderError, plan: Plan) -> Plan | None:
+        """A plan that may cure a refusal."""
+        if error.code == OVERFLOW:
+            if not self.planner.budget.shrink(error, plan.body.tokens):
+                return None
+        elif thinking.is_refused(error.reason):
+            if not (kept := plan.body.prefix.kept):
+                return None
+            self._seals |= {each.block: Seal(each.block, "", "") for each in kept}
+            return replace(plan, seals={**plan.seals, **self._seals})
+        else:
+            # llama.cpp refuses tools with a 500.
+            blames_tools = error.answered == 500 and "tools" in (error.reason or "")
+            has_theirs = plan.protocol.tools_in(plan.options, plan.prompts)
+            is_ours_alone = plan.offers_tool and not (has_theirs or plan.hidden)
+            if not (is_ours_alone and (error.blames_request or blames_tools)):
+                return None
+            self._may_offer = False
+        return self.planner.fitted(plan, may_offer=self._may_offer)
 
     def _exchange(self, body: Json, tokens: int) -> Parts:
-        request, reader = self.context.request, self.reader
-        body = {"model": self.context.model} | body
+        request, reader = self.request, self.reader
+        body = {"model": self.planner.model} | body
         sent = self.upstream.send(request, body, self.hangup, self._pass_back)
         try:
             with closing(sent):
@@ -110,79 +166,53 @@ class Proxy:
         finally:
             self._count(tokens)
 
-    @property
-    def _tools(self) -> str:
-        """A model may refuse tools in one protocol, and take them in another."""
-        return f"tools in {self.context.request.protocol.name}"
-
-    def _may_recall(self) -> bool:
-        thread, options = self.context.thread, self.context.request.options
-        settings = ChatSettings.of(thread.services)
-        return (
-            settings.chat.recall_rounds > 0
-            and thread.exists
-            and options.get("n") in (None, 1)
-            and not options.get("functions")
-            and recall.NAME not in map(_name_of, options.get("tools") or ())
-            and may_call(thread.caller, thread.services.catalog.tool("conv_get_history"), settings)
-        )
-
-    def _without_recall(self, body: Json) -> Json:
-        """Some providers refuse a history with calls in a request that has no tools."""
-        if theirs := body["tools"][:-1]:
-            return body | {"tools": theirs}
-        is_anthropic = self.context.request.protocol.name == "messages"
-        return body | {"tool_choice": {"type": "none"} if is_anthropic else "none"}
-
-    def _to_drop(self, error: ProviderError, body: Json, prompt: Prompt) -> str | None:
-        # llama.cpp refuses tools with a 500.
-        blames_tools = error.answered == 500 and "tools" in (error.reason or "")
-        if error.code == OVERFLOW or not (error.blames_request or blames_tools):
-            return None
-        if error.param == _USER and _USER in body:
-            return _USER
-        has_only_ours = prompt.offers_recall and len(prompt.body["tools"]) == 1
-        return self._tools if has_only_ours and not self.reader.rounds else None
-
-    def _only_recalls(self) -> bool:
-        """A round that also calls the client's tools ends the reply. Its results come later."""
-        if not self.reader.own_tool:
-            return False
-        calls = recall.calls_in(self.context.request.protocol.turns(self.reader.items()))
-        return bool(calls) and all(map(recall.is_ours, calls))
-
     def _as_asked(self, part: Json) -> Json:
-        return stored.as_asked(part, self.context.request, self.reader.own_tool)
+        asked = stored.as_asked(self.request, self.reader.own_tool)
+        return self.request.protocol.as_asked(part, asked, self.reader.own_tool) if asked else part
 
-    def _keep(self) -> None:
-        context, reader = self.context, self.reader
-        request, visible = context.request, reader.visible()
-        if not (context.thread.stores and visible):
-            return
-        turns = request.protocol.turns(visible)
-        if [turn["role"] for turn in turns] != ["assistant"]:
-            turns = [_as_one(turns, visible)]
-        [turn], rounds = turns, [*reader.rounds, reader.items()]
-        if not (reader.is_finished or turn["content"]):
-            return
-        if reader.is_finished and [*chain(*rounds)] != visible and rounds[-1]:
-            turn["original"]["rounds"] = rounds
-        aliases = stored.make_findable(turn, request, reader)
-        note = self.prompt and Note.of(context, self.prompt, len(reader.rounds))
-        fields = {"model_name": context.model, "interrupted": not reader.is_finished}
-        if context.thread.keep(turn, aliases, **fields) and note:
-            note.save(context.thread)
+    def _entry(self) -> Entry | None:
+        """The reply as the client has it."""
+        reader = self.reader
+        if not (self.position.stores and (visible := reader.visible())):
+            return None
+        turn = _as_one(self.request.protocol.turns(visible), visible)
+        if not (reader.is_finished or turn.content):
+            return None
+        last = self._as_asked(reader.held[-1]) if reader.is_finished else None
+        turn, aliases = stored.findable(turn, self.request, last, reader.id)
+        fields = {"model_name": self.planner.model, "interrupted": not reader.is_finished}
+        return replies.entry_for(self.position, turn, aliases, **fields)
+
+    def _sent(self, reply: Entry | None) -> Sent | None:
+        if (plan := self.plan) is None:
+            return None
+        note, rounds, visible = self.planner.note(plan), None, self.reader.visible()
+        # Rounds that end in nothing for the client would leave a user's turn after our results.
+        if reply and reply.digest and self.reader.is_finished and self._rounds not in ([], visible):
+            turn = _as_one(plan.protocol.turns(visible), visible)
+            if turn.tool_calls or plan.protocol.turns(self._rounds)[-1].role == "assistant":
+                rounds = Insertion(
+                    depth=note.depth + 1,
+                    digest=digest(turn),
+                    sources=[str(reply.id)],
+                    through=self.position.through,
+                    rounds=self._rounds,
+                )
+        unsealed = [seal for seal in plan.body.prefix.kept if seal != plan.seals.get(seal.block)]
+        seals = [*unsealed, *self._seals.values()]
+        is_precedent = self.reader.is_finished or self._attempts == 1
+        return Sent(plan, note, self.planner.earlier, rounds, seals, is_precedent)
 
     def _count(self, tokens: int) -> None:
         """By our own tokenizer where the provider reports nothing, or a cap would never be met."""
-        thread, usage = self.context.thread, self.reader.usage
+        position, usage = self.position, self.reader.usage
         read, written = (
             sum(n for n in map(usage.get, names) if isinstance(n, int))
             for names in (_READ, _WRITTEN)
         )
         if read or (items := self.reader.items()):
             used = (read, written) if read else (tokens, wire.cost_as_sent(items))
-            thread.services.meter.model_call(thread.caller.tenant, "chat", *used)
+            position.services.meter.model_call(position.caller.tenant, "chat", *used)
 
     def _pass_back(self, headers: Mapping[str, str]) -> None:
         self.headers = {
@@ -190,18 +220,20 @@ class Proxy:
         }
 
 
-def _name_of(tool: Json) -> object:
-    function = tool.get("function")
-    return (function if isinstance(function, dict) else tool).get("name")
-
-
-def _as_one(turns: list[Json], items: list[Json]) -> Json:
+def _as_one(turns: list[Turn], items: list[Json]) -> Turn:
     """A reply may hold results too, of tools that the provider ran itself."""
-    if not (said := [turn for turn in turns if turn["role"] == "assistant"]):
+    if not (said := [turn for turn in turns if turn.role == "assistant"]):
         raise Relayed(MALFORMED, 502)
-    answered = {turn.get("tool_call_id") for turn in turns}
-    return said[0] | {
-        "content": "\n".join(turn["content"] for turn in said if turn["content"]) or None,
-        "tool_calls": [call for call in recall.calls_in(said) if call["id"] not in answered],
-        "original": said[0]["original"] | {"items": items},
-    }
+    if len(turns) == 1:
+        return said[0]
+    assert said[0].original
+    answered = {turn.tool_call_id for turn in turns}
+    return (
+        said[0]
+        .with_items(said[0].original["protocol"], items)
+        ._replace(
+            content="\n".join(wire.plain_text(t.content) for t in said if t.content) or None,
+            tool_calls=[call for call in recall.calls_in(said) if call["id"] not in answered]
+            or None,
+        )
+    )

@@ -1,14 +1,16 @@
 """The tool with which a proxied model reads what its window has cleared. No client sees it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, cast
 from uuid import UUID
 
 from pydantic import BaseModel, ValidationError, field_validator
 
-from context_broker.chat.threads import Thread
+from context_broker.access.calls import may_call
+from context_broker.chat.position import Position
+from context_broker.chat.settings import ChatSettings
 from context_broker.conversations.history import (
     PAGE_TOKENS,
     GetHistory,
@@ -24,7 +26,8 @@ from context_broker.core.errors import InvalidInput, NotFound, describe
 from context_broker.core.fields import Offset, Query
 from context_broker.core.text import Json, clean_json, one_line
 from context_broker.protocols import wire
-from context_broker.protocols.base import PROMPT_ROLES, Original, Protocol, Shown, arguments_of
+from context_broker.protocols.base import arguments_of
+from context_broker.protocols.turn import Turn
 
 NAME = "context_broker_recall"
 DESCRIPTION = (
@@ -40,10 +43,11 @@ PARAMETERS = {
         "query": {"type": "string", "description": "Words to search for."},
     },
 }
-# Of a request's room: one result, and all that a window shows.
+TOOL: Json = {"name": NAME, "description": DESCRIPTION, "parameters": PARAMETERS}
+# Of a request's room: one result, and all those of one reply.
 RESULT_SHARE, RESULTS_SHARE = 1 / 8, 3 / 8
 MATCHES = 8
-CLEARED = "[cleared; call again to read it]"
+USED_UP = "[This tool is used up for this reply. Go on with what you have.]"
 
 
 class _Asked(BaseModel):
@@ -58,85 +62,94 @@ class _Asked(BaseModel):
         return given.strip().removeprefix("#") or None if isinstance(given, str) else given
 
 
-def calls_in(turns: Sequence[Json]) -> list[Json]:
-    return [call for turn in turns for call in turn.get("tool_calls") or ()]
+def calls_in(turns: Sequence[Turn]) -> list[Json]:
+    return [call for turn in turns for call in turn.tool_calls or ()]
 
 
 def is_ours(call: Json) -> bool:
     return bool(call["function"]["name"] == NAME)
 
 
+def may_offer(position: Position) -> bool:
+    request, services = position.request, position.services
+    options, settings = request.options, ChatSettings.of(services)
+    theirs = request.protocol.tools_in(options, request.prompts)
+    return (
+        settings.chat.recall_rounds > 0
+        and position.exists
+        and options.get("n") in (None, 1)
+        and not options.get("functions")
+        and NAME not in map(_name_of, theirs)
+        and may_call(position.caller, services.catalog.tool("conv_get_history"), settings)
+    )
+
+
+def _name_of(tool: Json) -> object:
+    function = tool.get("function")
+    return (function if isinstance(function, dict) else tool).get("name")
+
+
 @dataclass(slots=True)
 class Recall:
-    """Results are never stored, since a copy would outlive an erasure. Each window reads anew."""
+    """The calls of one reply."""
 
-    thread: Thread
-    protocol: Protocol
-    room: int
-    _answers: dict[str, str] = field(default_factory=dict)
+    position: Position
+    room: Callable[[], int]
+    _spent: int = 0
 
-    def unfolded(self, messages: Sequence[Shown]) -> list[Shown]:
-        """Each reply that used the tool as the model made it, with the newest results whole."""
-        spare, backwards = int(self.room * RESULTS_SHARE), []
-        for shown in reversed(messages):
-            original = shown.original
-            is_own = original and original["protocol"] == self.protocol.name and shown.is_whole
-            if not (original and is_own and (rounds := original.get("rounds"))):
-                backwards.append(shown)
-                continue
-            prompts = [item for item in original["items"] if item.get("role") in PROMPT_ROLES]
-            for items in reversed([[*prompts, *rounds[0]], *rounds[1:]]):
-                calls = calls_in(self.protocol.turns(items))
-                for call in reversed([*filter(is_ours, calls)]):
-                    text = self._answer(call) if spare > 0 else CLEARED
-                    spare -= tokens.count(text)
-                    result = {"role": "tool", "tool_call_id": call["id"], "content": text}
-                    backwards.append(Shown(result))
-                said = {"role": "assistant", "content": None, "tool_calls": calls}
-                backwards.append(Shown(said, Original(protocol=self.protocol.name, items=items)))
-        return backwards[::-1]
+    def results(self, calls: Sequence[Json], rounds_left: int) -> list[Json]:
+        """The items that answer one round's calls. `rounds_left` counts that round."""
+        protocol, pieces = self.position.request.protocol, []
+        for call in calls:
+            if rounds_left < 1 or self._spent >= self.room() * (RESULTS_SHARE - RESULT_SHARE):
+                text = USED_UP
+            else:
+                text = self._answer(call) + (f"\n{USED_UP}" if rounds_left == 1 else "")
+                self._spent += tokens.count(text)
+            pieces.append((protocol.result(call, text), True))
+        return protocol.items_of(pieces)
 
     def _answer(self, call: Json) -> str:
         """A failure is a result too, which the model can put right."""
-        if (key := call["function"]["arguments"]) not in self._answers:
-            room = min(max(int(self.room * RESULT_SHARE), 50), PAGE_TOKENS)
-            try:
-                asked = _Asked.model_validate(clean_json(arguments_of(call)))
-                text = self._search(asked) if asked.message is None else self._read(asked)
-            except ValidationError as error:
-                text, asked = describe(error), _Asked()
-            except (InvalidInput, NotFound) as error:
-                text, asked = error.message.removeprefix("message_id: "), _Asked()
-            contains = None if asked.message is None else asked.contains
-            part, rest = part_of(text, asked.offset or 0, contains, room)
-            more = f"\n[There is more. Call again with offset {rest}.]" if rest else ""
-            self._answers[key] = (part or "[Nothing is there.]") + more
-        return self._answers[key]
+        room = min(max(int(self.room() * RESULT_SHARE), 50), PAGE_TOKENS)
+        try:
+            asked = _Asked.model_validate(clean_json(arguments_of(call)))
+            text = self._search(asked) if asked.message is None else self._read(asked)
+        except ValidationError as error:
+            text, asked = describe(error), _Asked()
+        except (InvalidInput, NotFound) as error:
+            text, asked = error.message.removeprefix("message_id: "), _Asked()
+        contains = None if asked.message is None else asked.contains
+        part, rest = part_of(text, asked.offset or 0, contains, room)
+        more = f"\n[There is more. Call again with offset {rest}.]" if rest else ""
+        return (part or "[Nothing is there.]") + more
 
     def _read(self, asked: _Asked) -> str:
-        thread = self.thread
+        position = self.position
         assert asked.message is not None
-        with thread.services.db.connect(thread.caller.scope) as session:
-            message = get_message(session, thread.id, asked.message)
+        with position.services.db.connect(position.caller.scope) as session:
+            message = get_message(session, position.conversation_id, asked.message)
         if not message.tool_calls:
             return wire.text_of(message.content)
         following = GetHistory(
-            conversation_id=thread.id,
+            conversation_id=position.conversation_id,
             after_sequence=message.sequence_number,
             limit=len(message.tool_calls),
         )
-        page = cast(History, conv_get_history.run(following, thread.caller, thread.services))
+        page = cast(History, conv_get_history.run(following, position.caller, position.services))
         results = takewhile(lambda each: each.role == "tool", page.messages)
         texts = (f"[Result #{r.sequence_number}]\n{wire.text_of(r.content)}" for r in results)
         return "\n".join([wire.full_text(message.content, message.tool_calls), *texts])
 
     def _search(self, asked: _Asked) -> str:
-        thread = self.thread
+        position = self.position
         if not (query := asked.query or asked.contains):
             raise InvalidInput("Give `message` or `query`.")
-        wanted = SearchMessages(query=query, conversation_id=thread.id, limit=MATCHES)
+        wanted = SearchMessages(
+            query=query, conversation_id=position.conversation_id, limit=MATCHES
+        )
         found = cast(
-            MessageMatches, conv_search_messages.run(wanted, thread.caller, thread.services)
+            MessageMatches, conv_search_messages.run(wanted, position.caller, position.services)
         )
         lines = [
             one_line(f"#{each.sequence_number} {each.sender}: {each.content}")

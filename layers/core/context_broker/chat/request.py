@@ -3,8 +3,9 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import takewhile
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -14,6 +15,7 @@ from context_broker.core.fields import Name
 from context_broker.core.text import Json, clean_json
 from context_broker.protocols import PROTOCOLS
 from context_broker.protocols.base import Protocol
+from context_broker.protocols.turn import Turn
 from context_broker.protocols.wire import plain_text
 from context_broker.windows.exchanges import MEMORY
 
@@ -39,7 +41,7 @@ class _Known(BaseModel):
     context_window_id: Name | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ChatRequest:
     protocol: Protocol
     model: str
@@ -47,14 +49,17 @@ class ChatRequest:
     prompts: list[Json] = field(default_factory=list)
     items: list[Json] = field(default_factory=list)
     # That rest as plain messages. A system message in it is in the original of the turn beside it.
-    turns: list[Json] = field(default_factory=list)
+    turns: list[Turn] = field(default_factory=list)
     # The rest of the body, for the provider.
     options: Json = field(default_factory=dict)
     user: str | None = None
     conversation: str | None = None
     window: str | None = None
-    # Whether the client is known to send its whole history each time.
-    resends: bool = False
+    # What named the conversation by a header of its own. Either sends its whole history each time.
+    client: Literal["ui", "agent"] | None = None
+    # Whether that client says which requests are a sub-agent's, and whether this one is.
+    names_sub_agents: bool = False
+    is_sub_agent: bool = False
     # Whether it leaves its history to us, as Responses allows, and after which reply.
     continues: bool = False
     after: str | None = None
@@ -64,7 +69,7 @@ class ChatRequest:
     # The client's headers that are meant for the provider.
     headers: Mapping[str, str] = field(default_factory=dict)
     # Responses takes one user message as a bare string.
-    bare_input: str | None = None
+    is_bare: bool = False
     received: float = field(default_factory=time.monotonic)
 
     @classmethod
@@ -84,10 +89,7 @@ class ChatRequest:
         except ValidationError as error:
             raise InvalidInput(describe(error)) from None
         del options["model"]
-        items = given = body.get(protocol.field)
-        if protocol.name == "responses" and isinstance(given, str | None):
-            items = [] if given is None else [{"role": "user", "content": given}]
-        if not isinstance(items, list):
+        if not isinstance(items := protocol.history_in(body), list):
             raise InvalidInput(
                 f"{protocol.field}: send a list of messages, each with a role and content."
             )
@@ -98,30 +100,23 @@ class ChatRequest:
             user=known.user,
             conversation=known.conversation_id,
             window=known.context_window_id,
-            bare_input=given if isinstance(given, str) else None,
+            is_bare=isinstance(body.get(protocol.field), str),
         ).with_history(items)
 
     def with_history(self, items: Sequence[Json]) -> Self:
         turns = self.protocol.turns(items)
-        opening = sum(1 for _ in takewhile(lambda turn: turn["role"] == "system", turns))
+        opening = sum(1 for _ in takewhile(lambda turn: turn.role == "system", turns))
         if self.continues:  # A stored conversation has its opening already.
             if turns and opening == len(turns):
                 # They need a turn to keep their place in, and one that is not the user's request.
-                turns = [*turns, self.protocol.turn([], "user", content="", name=MEMORY)]
+                turns = [*turns, self.protocol.turn([], "user", "", name=MEMORY)]
             opening = 0
         return replace(
             self,
             prompts=[*items[:opening]],
             items=[*items[opening:]],
-            turns=_carrying_late_prompts(turns[opening:]),
+            turns=_carrying_late_prompts(self.protocol, turns[opening:]),
         )
-
-    def body_with(self, items: Sequence[Json]) -> Json:
-        """For the provider, but for the model's name."""
-        if self.bare_input is not None and items is self.items:
-            return self.options | {self.protocol.field: self.bare_input}
-        history = [*self.prompts, *items]
-        return self.options | ({self.protocol.field: history} if history else {})
 
     @property
     def prompt_parts(self) -> list[Any]:
@@ -132,21 +127,24 @@ class ChatRequest:
     @property
     def lasting_prompt(self) -> str:
         """Responses' `instructions` are for one request only."""
-        passing = self.protocol.name == "responses" and bool(self.options.get("instructions"))
-        return "\n\n".join(map(plain_text, self.prompt_parts[passing:]))
+        protocol = self.protocol
+        passing = protocol.has_passing_prompt and bool(
+            self.options.get(protocol.prompt_field or "")
+        )
+        return "\n\n".join(filter(None, map(plain_text, self.prompt_parts[passing:])))
 
     @property
-    def current(self) -> list[Json]:
+    def current(self) -> list[Turn]:
         """The turns since the last answer."""
-        return [*takewhile(lambda turn: turn["role"] != "assistant", reversed(self.turns))][::-1]
+        return [*takewhile(lambda turn: turn.role != "assistant", reversed(self.turns))][::-1]
 
     @property
-    def in_hand(self) -> list[Json]:
+    def in_hand(self) -> list[Turn]:
         """Those turns, after the user's request if they are only the results of calls."""
         current = self.current
-        if any(turn["role"] == "user" for turn in current):
+        if any(turn.role == "user" for turn in current):
             return current
-        return [*[turn for turn in self.turns if turn["role"] == "user"][-1:], *current]
+        return [*[turn for turn in self.turns if turn.role == "user"][-1:], *current]
 
     @property
     def streams(self) -> bool:
@@ -161,30 +159,35 @@ class ChatRequest:
         asked = (self.options.get(name) for name in self.protocol.reply_limits)
         return next((tokens for tokens in asked if tokens and tokens > 0), None)
 
-    @property
+    @cached_property
+    def is_an_agents(self) -> bool:
+        has_tools = self.protocol.tools_in(self.options, self.prompts)
+        return bool(has_tools) or any(turn.tool_calls for turn in self.turns)
+
+    @cached_property
     def is_housekeeping(self) -> bool:
-        prompt = "\n\n".join(map(plain_text, self.prompt_parts))
-        return bool(self.turns) and is_housekeeping(prompt, self.turns)
+        """A request with no turn, such as one for a provider's stored prompt, is one too."""
+        if not self.turns:
+            return not self.continues
+        return is_housekeeping("\n\n".join(map(plain_text, self.prompt_parts)), self.turns)
 
 
-def items_of(turns: Sequence[Json]) -> list[Json]:
-    return [item for turn in turns for item in turn["original"]["items"]]
+def items_of(turns: Sequence[Turn]) -> list[Json]:
+    return [item for turn in turns for item in turn.items]
 
 
-def _carrying_late_prompts(turns: Sequence[Json]) -> list[Json]:
+def _carrying_late_prompts(protocol: Protocol, turns: Sequence[Turn]) -> list[Turn]:
     """Each goes with the turn after it, or else the last, and so keeps its place in a window."""
-    kept: list[Json] = []
-    waiting: list[Json] = []
+    kept: list[Turn] = []
+    waiting: list[Turn] = []
     for turn in turns:
-        if turn["role"] == "system":
+        if turn.role == "system":
             waiting.append(turn)
         else:
-            kept.append(_with_items(turn, [*waiting, turn]) if waiting else turn)
+            kept.append(
+                turn.with_items(protocol.name, items_of([*waiting, turn])) if waiting else turn
+            )
             waiting = []
     if waiting:
-        kept[-1] = _with_items(kept[-1], [kept[-1], *waiting])
+        kept[-1] = kept[-1].with_items(protocol.name, items_of([kept[-1], *waiting]))
     return kept
-
-
-def _with_items(turn: Json, sources: Sequence[Json]) -> Json:
-    return turn | {"original": turn["original"] | {"items": items_of(sources)}}

@@ -21,6 +21,7 @@ class Chat(WindowChoice):
     models: list[Name] | None = None
     upstreams: Upstreams = Field(default_factory=Upstreams)
     agent_build_type: Name | None = None
+    max_memory_tokens: Annotated[int, Field(ge=0)] = 4_000
     # How often in one reply the model may read what was cleared. 0 withholds the tool.
     recall_rounds: Annotated[int, Field(ge=0, le=20)] = 3
 

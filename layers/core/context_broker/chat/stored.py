@@ -15,9 +15,10 @@ import orjson
 from pydantic import BaseModel, Field, ValidationError
 
 from context_broker.access.calls import call_tool, require_access
+from context_broker.chat import aliases
 from context_broker.chat.request import ChatRequest
 from context_broker.chat.settings import ChatSettings
-from context_broker.chat.threads import FLOW, aliased, aliased_message
+from context_broker.chat.writer import FLOW
 from context_broker.conversations.records import get_conversation
 from context_broker.core import limits
 from context_broker.core.caller import Caller
@@ -26,7 +27,7 @@ from context_broker.core.services import Services
 from context_broker.core.text import Json, clean
 from context_broker.models.port import Relayed
 from context_broker.protocols import PROTOCOLS, wire
-from context_broker.protocols.base import ReplyReader, Shown
+from context_broker.protocols.turn import Shown, Turn
 
 RESPONSES = PROTOCOLS["responses"]
 PREFIX = "conv_"
@@ -51,7 +52,7 @@ def resolved(services: Services, caller: Caller, request: ChatRequest) -> ChatRe
     after, given = options.pop("previous_response_id", None), options.pop("conversation", None)
     if after and given:
         raise InvalidInput("conversation: give it or previous_response_id, and not both.")
-    if after and not (isinstance(after, str) and aliased_message(services, caller, after)):
+    if after and not (isinstance(after, str) and _aliased(services, caller, [after])):
         message = f"Previous response with id '{_named(after)}' not found."
         raise Relayed(
             message, 400, code="previous_response_not_found", param="previous_response_id"
@@ -62,7 +63,7 @@ def resolved(services: Services, caller: Caller, request: ChatRequest) -> ChatRe
             request,
             options=options,
             continues=True,
-            resends=False,
+            client=None,
             after=after or None,
             conversation=str(Conversations(services, caller).own(name)) if given else None,
         )
@@ -71,57 +72,54 @@ def resolved(services: Services, caller: Caller, request: ChatRequest) -> ChatRe
     return request.with_history(items) if request.continues or items != sent else request
 
 
-def as_asked(part: Json, request: ChatRequest, own_tool: str | None) -> Json:
-    """A response repeats its request. The client reads what it sent, and not what we made of it."""
-    if request.protocol is not RESPONSES or not (own_tool or request.continues):
-        return part
-    if isinstance(part.get("response"), dict):
-        return part | {"response": as_asked(part["response"], request, own_tool)}
-    if "output" not in part or "type" in part:
-        return part
-    asked: Json = {}
-    if own_tool and isinstance(part.get("tools"), list):
-        asked["tools"] = [tool for tool in part["tools"] if tool.get("name") != own_tool]
-        asked["tool_choice"] = request.options.get("tool_choice") or "auto"
+def as_asked(request: ChatRequest, own_tool: str | None) -> Json:
+    """A response repeats its request. These are the fields that we changed, as they were sent."""
+    asked = {"tool_choice": request.options.get("tool_choice") or "auto"} if own_tool else {}
     if request.after:
         asked["previous_response_id"] = request.after
     elif request.continues:
         asked["conversation"] = {"id": PREFIX + UUID(request.conversation).hex}
-    return part | asked
+    return asked
 
 
-def make_findable(turn: Json, request: ChatRequest, reader: ReplyReader) -> list[str]:
-    """Gives the ids by which a client may ask for a reply, and keeps what it would be told."""
-    if request.protocol is not RESPONSES or not reader.is_finished:
-        return []
+def findable(
+    reply: Turn, request: ChatRequest, last: Json | None, id_: str | None
+) -> tuple[Turn, list[str]]:
+    """With what a client would be told of it, from its `last` part, and the ids to ask by."""
+    if request.protocol is not RESPONSES or last is None or reply.original is None:
+        return reply, []
     if request.options.get("store") is not False:
-        last = as_asked(reader.held[-1], request, reader.own_tool)
-        response = last.get("response", last) | {"id": reader.id}
-        turn["original"]["response"] = {k: v for k, v in response.items() if k not in _NOT_KEPT}
-    ids = [reader.id, *(item.get("id") for item in turn["original"]["items"])]
-    return [id_ for id_ in ids if isinstance(id_, str) and 0 < len(id_) <= limits.NAME_CHARS]
+        response = last.get("response", last) | {"id": id_}
+        told = {name: value for name, value in response.items() if name not in _NOT_KEPT}
+        reply = reply._replace(original=reply.original | {"response": told})
+    ids = [id_, *(item.get("id") for item in reply.items)]
+    return reply, [each for each in ids if isinstance(each, str)]
+
+
+def _aliased(services: Services, caller: Caller, ids: Sequence[str]) -> dict[str, aliases.Aliased]:
+    with services.db.connect(caller.scope) as session:
+        return aliases.find(session, caller, ids)
 
 
 def get_response(services: Services, caller: Caller, id_: str) -> Json:
     _require_reading(services, caller)
-    original = _response_named(services, caller, id_)
+    original = _response_named(services, caller, id_).original or {}
     return dict(original["response"], output=original["items"], tools=[])
 
 
 def delete_response(services: Services, caller: Caller, id_: str) -> Json:
-    _response_named(services, caller, id_)
-    if found := aliased_message(services, caller, id_):
-        asked = {"conversation_id": str(found[0]), "message_ids": [str(found[1])]}
-        call_tool(services, "conv_delete", asked, caller)
+    found = _response_named(services, caller, id_)
+    asked = {"conversation_id": str(found.conversation_id), "message_ids": [str(found.message_id)]}
+    call_tool(services, "conv_delete", asked, caller)
     return {"id": id_, "object": "response", "deleted": True}
 
 
-def _response_named(services: Services, caller: Caller, id_: str) -> Json:
-    """Its original. One that was sent with `store: false` is not found."""
-    original = aliased(services, caller, [id_]).get(id_) or {}
-    if (original.get("response") or {}).get("id") != id_:
+def _response_named(services: Services, caller: Caller, id_: str) -> aliases.Aliased:
+    """One that was sent with `store: false` is not found."""
+    found = _aliased(services, caller, [id_]).get(id_)
+    if not found or ((found.original or {}).get("response") or {}).get("id") != id_:
         raise NotFound(f"Response with id '{id_[: limits.NAME_CHARS]}' not found.")
-    return original
+    return found
 
 
 def _require_reading(services: Services, caller: Caller) -> None:
@@ -140,8 +138,8 @@ def _is_reference(item: Json) -> bool:
 def _whole(services: Services, caller: Caller, items: Sequence[Json]) -> list[Json]:
     """Without references, and without the ids that we made up for a listing."""
     wanted = [str(item.get("id"))[: limits.NAME_CHARS] for item in items if _is_reference(item)]
-    originals = aliased(services, caller, wanted).values() if wanted else ()
-    known = {item.get("id"): item for original in originals for item in original["items"]}
+    found = _aliased(services, caller, wanted).values() if wanted else ()
+    known = {i.get("id"): i for each in found if each.original for i in each.original["items"]}
     whole = []
     for item in items:
         if _is_reference(item):

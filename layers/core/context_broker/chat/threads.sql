@@ -65,11 +65,9 @@ ORDER BY m.stored_at, m.sequence_number;
 -- name: nodes
 -- In the order of tree.Node. What a message says is read only if it has no digest.
 SELECT id, sequence_number, role, digest, follows,
-       CASE WHEN digest IS NULL THEN json_build_object(
-           'role', role, 'content', coalesce(parts, to_json(content)), 'tool_calls', tool_calls,
-           'tool_call_id', tool_call_id, 'original', original
-       ) END,
-       discarded, interrupted, digest IS NOT NULL OR coalesce(idempotency_key LIKE 'chat:%%', false),
+       CASE WHEN digest IS NULL THEN {said} END,
+       discarded, aside, tool_calls IS NOT NULL, interrupted,
+       digest IS NOT NULL OR coalesce(idempotency_key LIKE 'chat:%%', false),
        role = 'assistant' AND (model_name IS NOT NULL OR sender = %(memory)s),
        id IN (SELECT question FROM pending_replies WHERE question IS NOT NULL),
        stored_at > statement_timestamp() - %(waited)s::float8 * interval '1 second'
@@ -79,10 +77,15 @@ ORDER BY sequence_number DESC
 LIMIT %(limit)s;
 
 -- name: said
-SELECT json_build_object(
-    'role', role, 'content', coalesce(parts, to_json(content)), 'original', original
-)
-FROM messages WHERE id = %(id)s;
+json_build_array(role, coalesce(parts, to_json(content)), tool_calls, tool_call_id, original);
+
+-- name: said_by
+SELECT {said} FROM messages WHERE id = %(id)s;
+
+-- name: link
+UPDATE messages m SET digest = given.digest, follows = given.follows
+FROM json_to_recordset(%(links)s::json) AS given(id uuid, digest text, follows uuid)
+WHERE IN_SCOPE AND m.id = ANY(%(ids)s::uuid[]) AND m.id = given.id AND m.digest IS NULL;
 
 -- name: take
 DELETE FROM messages m WHERE IN_SCOPE AND id = ANY(%(ids)s::uuid[])
@@ -93,7 +96,7 @@ INSERT INTO pending_replies (tenant, id, user_id, conversation_id, question, rea
 VALUES (%(tenant)s, %(id)s, %(user)s, %(conversation)s, %(question)s, %(reads_every_user)s);
 
 -- name: end_wait
-DELETE FROM pending_replies WHERE IN_SCOPE AND id = %(id)s RETURNING outdated;
+DELETE FROM pending_replies WHERE IN_SCOPE AND id = %(id)s RETURNING outdated, gone;
 
 -- name: move_erased_mark
 UPDATE conversations SET erased_through = %(past)s

@@ -70,5 +70,5 @@ def _answer(request: AskImperator, caller: Caller, services: Services) -> Impera
         wait = int(error.wait) if error.wait and error.wait.isdecimal() else None
         raise ProviderFailed(error.message, retry_after=wait) from None
     return ImperatorReply(
-        response=response, conversation_id=named if imperator.thread.stores else None
+        response=response, conversation_id=named if imperator.position.stores else None
     )

@@ -7,14 +7,19 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 from uuid import UUID
 
 from context_broker.chat.history import digest
-from context_broker.core.text import Json
 from context_broker.db.database import Session, queries
+from context_broker.protocols.turn import UNDATED, Turn
 from context_broker.windows.exchanges import MEMORY
 
 SQL = queries(__package__, "threads.sql")
+
+# A history is compared with no more of a conversation than this.
+MOST_TURNS = 20_000
+_NODES, _SAID = (SQL[name].format(said=SQL["said"]) for name in ("nodes", "said_by"))
 
 
 @dataclass(slots=True, eq=False)
@@ -24,7 +29,10 @@ class Node:
     sequence: int
     role: str = ""
     digest: str = ""
+    # It is off the path, and then whether it is remembered all the same.
     discarded: bool = False
+    aside: bool = False
+    has_calls: bool = False
     interrupted: bool = False
     # A chat request stored it, and not a tool.
     by_chat: bool = False
@@ -72,11 +80,11 @@ class Tree:
         self._session = session
         waited = 0.0 if received is None else time.monotonic() - received
         where = {"id": id_, "limit": limit, "waited": waited, "memory": MEMORY}
-        rows = session.rows(SQL["nodes"], where)[::-1]
+        rows = session.rows(_NODES, where)[::-1]
         self.is_whole = len(rows) < limit
         self.root = Node(None, 0)
         self.nodes = [
-            Node(message, sequence, role, stored or digest(said), *flags)
+            Node(message, sequence, role, stored or digest(_turn(said)), *flags)
             for message, sequence, role, stored, _, said, *flags in rows
         ]
         self.by_id = {node.id: node for node in self.nodes}
@@ -102,9 +110,8 @@ class Tree:
         answers = (n for n in reversed(self.current) if n.role == "assistant")
         return max(next(ends, self.root), next(answers, self.root), key=lambda n: n.sequence)
 
-    def said(self, node: Node) -> Json:
-        [(message,)] = self._session.rows(SQL["said"], {"id": node.id})
-        return dict(message)
+    def said(self, node: Node) -> Turn:
+        return said(self._session, node)
 
     def overtaken(self, node: Node) -> list[Node]:
         """The question or the calls that end at `node`, if another chat's turns have come since.
@@ -123,3 +130,12 @@ class Tree:
                 break
         is_shared = any(n.is_awaited or set(n.next) - set(moving) for n in moving)
         return [] if is_shared or not all(n.by_chat for n in moving) else moving
+
+
+def said(session: Session, node: Node) -> Turn:
+    return _turn(session.rows(_SAID, {"id": node.id})[0][0])
+
+
+def _turn(fields: list[Any]) -> Turn:
+    role, content, calls, answers, original = fields
+    return Turn("", 0, role, role, content, calls, answers, UNDATED, 0, 0, original)

@@ -1,20 +1,29 @@
-"""Changing a conversation that is locked: adding turns at its end, and discarding others."""
+"""Changing a locked conversation: adding turns at its end, and taking others off its path."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Literal
 from uuid import UUID, uuid4
 
-from context_broker.chat.tree import SQL, Node
+from pydantic import ValidationError
+
+from context_broker.chat.placement import Placement
+from context_broker.chat.tree import SQL, Node, said
 from context_broker.conversations import records, store, titles
+from context_broker.conversations.creation import add_conversation
 from context_broker.conversations.erasure import Erasure, Excerpt
-from context_broker.conversations.lineage import Link, link
 from context_broker.conversations.new_message import NewMessage
 from context_broker.core import limits
 from context_broker.core.caller import Caller
+from context_broker.core.errors import InvalidInput, describe
 from context_broker.core.services import Services
-from context_broker.db.database import Session
+from context_broker.core.text import Json, clean_json
+from context_broker.db.database import Session, as_json
 from context_broker.erasure import erase
+from context_broker.protocols.turn import Turn
 
+FLOW = "chat"
 _TAKE = SQL["take"].format(columns=records.SQL["message_columns"])
 
 
@@ -24,7 +33,9 @@ class _Taken(records.Message):
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class Entry:
+    """A turn that is ready to be written."""
+
     message: NewMessage
     # None for the system prompt, which is no part of the tree.
     digest: str | None
@@ -33,6 +44,21 @@ class Turn:
     aliases: list[str] | None = None
     id: UUID = field(default_factory=uuid4)
     repeat_count: int = 1
+
+    @property
+    def turn(self) -> Turn:
+        new = self.message
+        said = new.role, new.speaker, new.content, new.tool_calls, new.tool_call_id
+        return Turn(str(self.id), 0, *said, datetime.now(UTC), new.tokens, 0, new.original)
+
+
+def checked(fields: Json, path: str) -> NewMessage:
+    try:
+        message = NewMessage.model_validate(clean_json(fields))
+    except ValidationError as error:
+        raise InvalidInput(f"{path}.{describe(error)}") from None
+    message.require_size(f"{path}.")
+    return message
 
 
 @dataclass(slots=True)
@@ -43,27 +69,59 @@ class Writer:
     conversation_id: UUID
     last_sequence: int
 
-    def discard(self, nodes: Sequence[Node]) -> None:
+    def create(self) -> bool:
+        """False if the id is taken."""
+        caller, now = self.caller, datetime.now(UTC)
+        owner = {"user_id": caller.user, "project": caller.project, "agent": caller.agent}
+        fields = {"id": self.conversation_id, "title": None, "flow_id": FLOW, "created_at": now}
+        return add_conversation(self.tx, self.services, owner | fields)
+
+    def rearrange(self, placement: Placement) -> list[Entry]:
+        """Make the request's history the path. Gives the stored turns that must go at its end."""
+        self.discard(placement.replaced)
+        self._set_aside(placement.left, aside=True)
+        self._set_aside(placement.returning, aside=False)
+        for node in [each for each in placement.returning if each.role == "user"][:1]:
+            asked = [(node.id, said(self.tx, node).content)] if node.id else []
+            titles.offer(self.tx, self.services, self.conversation_id, asked, is_new=False)
+        return self.take([each for each in placement.turns if isinstance(each, Node)])
+
+    def discard(
+        self, nodes: Sequence[Node], cause: Literal["replaced", "moved"] = "replaced"
+    ) -> None:
         """They stay in the table, and all that was made from them goes."""
-        if not (nodes := [node for node in dict.fromkeys(nodes) if not node.discarded]):
-            return
-        ids = [node.id for node in nodes if node.id]
-        # A turn that a tool or an earlier release stored has no link yet, and needs one to return.
-        link(self.tx, [Link(n.id, n.digest, n.parent.id) for n in nodes if n.id and n.parent])
-        excerpt = Excerpt(self.conversation_id, ids, [node.sequence for node in nodes])
-        erasure = Erasure(self.tx, self.services, self.caller.correlation_id, [], [excerpt])
-        erase.carry_out(erasure, keep_messages=True)
+        self._set_aside([node for node in nodes if node.aside], aside=False)
+        if nodes := [node for node in dict.fromkeys(nodes) if not node.discarded]:
+            erase.carry_out(replace(self._leaving(nodes), cause=cause))
         for node in nodes:
             node.discarded = True
 
-    def take(self, nodes: Sequence[Node]) -> list[Turn]:
+    def _set_aside(self, nodes: Sequence[Node], *, aside: bool) -> None:
+        if nodes:
+            erase.set_aside(self._leaving(nodes), aside=aside)
+        for node in nodes:
+            node.discarded = node.aside = aside
+
+    def _leaving(self, nodes: Sequence[Node]) -> Erasure:
+        # A turn that a tool or an earlier release stored has no link yet, and needs one to return.
+        links = [
+            {"id": n.id, "digest": n.digest, "follows": n.parent.id} for n in nodes if n.parent
+        ]
+        ids = [node.id for node in nodes if node.id]
+        self.tx.run(SQL["link"], {"ids": ids, "links": as_json(links)})
+        excerpt = Excerpt(self.conversation_id, ids, [node.sequence for node in nodes])
+        return Erasure(
+            self.tx, self.services, self.caller.correlation_id, [], [excerpt], cause="moved"
+        )
+
+    def take(self, nodes: Sequence[Node]) -> list[Entry]:
         """Take stored turns out, to write them at the end under the same ids.
 
         Search, summaries and facts each read on from a mark, and would pass over them in place.
         """
         if not nodes:
             return []
-        self.discard(nodes)
+        self.discard(nodes, "moved")
         # What was erased after these turns must still lie beyond them at their new places.
         marks = {
             "first": min(n.sequence for n in nodes),
@@ -72,33 +130,37 @@ class Writer:
         self.tx.run(SQL["move_erased_mark"], marks | {"id": self.conversation_id})
         rows = self.tx.records(_Taken, _TAKE, {"ids": [node.id for node in nodes]})
         by_id = {row.id: row for row in rows}
-        turns = []
+        entries = []
         for node in nodes:
             assert node.id
             row = by_id[node.id]
             fields = {k: v for k, v in vars(row).items() if k in NewMessage.__pydantic_fields__}
             fields["created_at"] = row.said_at
             message = NewMessage.model_construct(**fields)
-            turns.append(Turn(message, node.digest, None, row.aliases, row.id, row.repeat_count))
-        return turns
+            entries.append(Entry(message, node.digest, None, row.aliases, row.id, row.repeat_count))
+        return entries
 
     def write(
-        self, parent: UUID | None, turns: Sequence[Turn], *, discarded: bool = False
+        self,
+        parent: UUID | None,
+        entries: Sequence[Entry],
+        *,
+        discarded: bool = False,
+        aside: bool = False,
     ) -> UUID | None:
         """Each follows the one before it. Gives the last one's id."""
-        is_new, links, rows = not self.last_sequence, [], []
-        for turn in turns:
+        is_new, discarded, rows = not self.last_sequence, discarded or aside, []
+        for each in entries:
             self.last_sequence += 1
-            key = {"idempotency_key": f"{turn.key}:{self.last_sequence}"} if turn.key else {}
-            rows.append((turn.message.model_copy(update=key), turn.id, turn.repeat_count))
-            if turn.digest:
-                links.append(Link(turn.id, turn.digest, parent, turn.aliases))
-                parent = turn.id
+            key = {"idempotency_key": f"{each.key}:{self.last_sequence}"} if each.key else {}
+            place = each.digest, parent if each.digest else None, each.aliases, discarded, aside
+            message = each.message.model_copy(update=key)
+            rows.append(store.Placed(message, each.id, each.repeat_count, *place))
+            parent = each.id if each.digest else parent
         where = self.tx, self.services, self.caller, self.conversation_id
         for start in range(0, len(rows), limits.BATCH_MESSAGES):
-            store.restore(*where, rows[start : start + limits.BATCH_MESSAGES], discarded=discarded)
-        link(self.tx, links)
+            store.restore(*where, rows[start : start + limits.BATCH_MESSAGES])
         if not discarded:
-            asked = [(turn.id, turn.message) for turn in turns if turn.message.role == "user"]
+            asked = [(e.id, e.message.content) for e in entries if e.message.role == "user"]
             titles.offer(self.tx, self.services, self.conversation_id, asked, is_new=is_new)
         return parent

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 from uuid import UUID
 
 from context_broker.db.database import Session
@@ -30,6 +30,9 @@ class Erasure:
     excerpts: Sequence[Excerpt] = field(default_factory=list)
     # Set when everything of one user goes.
     user: str | None = None
+    # A turn that a chat has replaced stays in its table. One that is moved, to the end or off the
+    # path, stays in memory too.
+    cause: Literal["erased", "replaced", "moved"] = "erased"
 
 
 # Removes what a capability derived or holds, before the messages go, and counts it by kind.

@@ -14,9 +14,10 @@ from context_broker.core.errors import InvalidInput, TooLarge, describe
 from context_broker.core.fields import Input, Metadata, Moment, Name
 from context_broker.core.text import Json, clean_json
 from context_broker.protocols import PROTOCOLS, wire
-from context_broker.protocols.base import Original, cost_of
+from context_broker.protocols.base import cost_of
 from context_broker.protocols.chat import plain_call
 from context_broker.protocols.native import is_native
+from context_broker.protocols.turn import Original
 
 _CALL_SHAPE = '{"id": ..., "function": {"name": ..., "arguments": ...}}'
 # Some providers carry a signature in a call's id.
@@ -81,8 +82,7 @@ def _original(given: Any) -> Any:
             raise ValueError("its `native` must have a `framework`, a `value` and `tokens`")
         case {"protocol": str(name), "items": [_, *_] as items} if name in PROTOCOLS:
             try:
-                for each in (items, *given.get("rounds", ())):
-                    PROTOCOLS[given["protocol"]].turns(each)
+                PROTOCOLS[given["protocol"]].turns(items)
             except (InvalidInput, TypeError):
                 raise ValueError(f"its items are not in the protocol `{name}`") from None
             return given
@@ -203,7 +203,7 @@ def in_turns(message: NewMessage) -> list[NewMessage]:
         original = Original(protocol="chat", items=[message.rendered | {"content": blocks}])
         return [message.model_copy(update={"original": original})]
     turns = PROTOCOLS["messages"].turns([{"role": message.role, "content": blocks}])
-    as_sent = [turn | {"content": turn["original"]["items"][0]["content"]} for turn in turns]
+    as_sent = [turn.fields() | {"content": turn.items[0]["content"]} for turn in turns]
     given = {name: getattr(message, name) for name in NewMessage.__pydantic_fields__}
     return checked_turns(as_sent, "content", given)
 

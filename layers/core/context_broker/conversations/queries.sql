@@ -36,18 +36,18 @@ WITH subject AS (
         tenant, id, conversation_id, sequence_number, role, sender, recipient, content, parts,
         tool_calls, tool_call_id, model_name, priority, idempotency_key, repeat_count, tokens,
         token_offset, created_at, interrupted, discarded, pinned, original,
-        metadata, utc_offset
+        metadata, utc_offset, aside, digest, follows, aliases
     )
     SELECT tenant, m.id, subject.id, base + shift, role, sender, recipient, content, parts,
            tool_calls, tool_call_id, model_name, priority, idempotency_key, repeat_count, tokens,
            tokens_before + token_offset, created_at, interrupted, discarded, pinned, original,
-           metadata, utc_offset
+           metadata, utc_offset, aside, m.digest, follows, aliases
     FROM subject, json_to_recordset(%(messages)s::json) AS m(
         id uuid, shift integer, role text, sender text, recipient text, content text, parts json,
         tool_calls json, tool_call_id text, model_name text, priority integer,
         idempotency_key text, repeat_count integer, tokens integer, token_offset bigint,
         created_at timestamptz, interrupted boolean, discarded boolean, pinned boolean, original json,
-        metadata jsonb, utc_offset smallint
+        metadata jsonb, utc_offset smallint, aside boolean, digest text, follows uuid, aliases text[]
     )
 ),
 {index},
@@ -102,7 +102,7 @@ JOIN conversations c ON c.collection = hit.collection,
 LATERAL (
     SELECT * FROM messages
     WHERE conversation_id = c.id AND sequence_number = hit.position
-      AND NOT discarded
+      AND (aside OR NOT discarded)
     LIMIT 1
 ) AS m
 ORDER BY hit.place;
@@ -135,7 +135,7 @@ LIMIT %(limit)s OFFSET %(offset)s;
 
 -- name: one_message
 SELECT {columns} FROM messages m JOIN conversations c ON c.id = m.conversation_id
-WHERE {which} AND NOT m.discarded;
+WHERE {which} AND (m.aside OR NOT m.discarded);
 
 -- name: has_metadata
 -- About a row of `passages`.
@@ -179,12 +179,6 @@ UPDATE messages SET pinned = %(pinned)s
 WHERE IN_SCOPE AND conversation_id = %(id)s AND id = ANY(%(ids)s::uuid[]) AND NOT discarded
 RETURNING id;
 
--- name: link
-UPDATE messages m
-SET digest = given.digest, follows = given.follows, aliases = coalesce(given.aliases, m.aliases)
-FROM json_to_recordset(%(links)s::json) AS given(id uuid, digest text, follows uuid, aliases text[])
-WHERE IN_SCOPE AND m.id = ANY(%(ids)s::uuid[]) AND m.id = given.id;
-
 -- name: wants_title
 -- A source with no title means that the message went, and that nobody has chosen a title since.
 SELECT FROM conversations
@@ -205,7 +199,7 @@ WHERE c.id = %(conversation_id)s AND title IS NOT NULL;
 -- name: lock_orphaned_titles
 SELECT id, title_source FROM conversations c
 WHERE IN_SCOPE AND title IS NOT NULL AND title_source IS NOT NULL
-  AND NOT EXISTS (SELECT FROM messages WHERE id = c.title_source AND NOT discarded)
+  AND NOT EXISTS (SELECT FROM messages WHERE id = c.title_source AND (aside OR NOT discarded))
 ORDER BY id
 LIMIT %(limit)s
 FOR NO KEY UPDATE;

@@ -25,15 +25,32 @@ from context_broker.core.fields import utc_offset
 from context_broker.core.services import Services
 from context_broker.db.database import Session, as_json
 from context_broker.jobs.outbox import REQUEST_CTE, JobRequest
-from context_broker.protocols.base import Original
+from context_broker.protocols.turn import Original
 from context_broker.search import index
 
 _APPEND = SQL["append"].format(request=REQUEST_CTE, index="{index}")
+_PLACE = ("digest", "follows", "aliases", "discarded", "aside")
+_NOWHERE = {"discarded": False, "aside": False}
 _FIELDS_OF = attrgetter(*NewMessage.__pydantic_fields__)
 
 
 class Stored(MessageRef):
     was_collapsed: bool = Field(False, description="It repeated a message that is already stored.")
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    """A message that has its id, and its place among a chat's branches."""
+
+    message: NewMessage
+    id: UUID = field(default_factory=uuid4)
+    repeat_count: int = 1
+    digest: str | None = None
+    follows: UUID | None = None
+    aliases: list[str] | None = None
+    # It is off its conversation's path, and then whether it is remembered all the same.
+    discarded: bool = False
+    aside: bool = False
 
 
 @dataclass(slots=True)
@@ -46,7 +63,7 @@ class _Row:
     tokens: int
     id: UUID = field(default_factory=uuid4)
     repeat_count: int = 1
-    discarded: bool = False
+    placed: Placed | None = None
 
     @classmethod
     def of(cls, message: NewMessage, now: datetime) -> "_Row":
@@ -57,9 +74,13 @@ class _Row:
         digest = hashlib.sha256(fields).hexdigest()
         return cls(message, (message.created_at or now).astimezone(UTC), digest, message.tokens)
 
+    @property
+    def discarded(self) -> bool:
+        return bool(self.placed and self.placed.discarded)
+
     def document(self) -> index.Document:
         message = self.message
-        if self.discarded:
+        if self.placed and self.placed.discarded and not self.placed.aside:
             return index.Document("", self.created_at)
         text = indexed_text(message.content, message.tool_calls)
         return index.Document(text, self.created_at, message.speaker, message.role)
@@ -73,19 +94,23 @@ class _Row:
 
     def columns(self) -> dict[str, Any]:
         has_parts = isinstance(self.message.content, list)
-        return vars(self.message) | {
-            "id": self.id,
-            "sender": self.message.speaker,
-            "content": None if has_parts else self.message.content,
-            "parts": self.message.content if has_parts else None,
-            "original": None if self._is_plain() else self.message.original,
-            "created_at": self.created_at,
-            "utc_offset": utc_offset(self.message.created_at or self.created_at),
-            "metadata": self.message.metadata or {},
-            "tokens": self.tokens,
-            "repeat_count": self.repeat_count,
-            "discarded": self.discarded,
-        }
+        place = {name: getattr(self.placed, name) for name in _PLACE} if self.placed else _NOWHERE
+        return (
+            vars(self.message)
+            | place
+            | {
+                "id": self.id,
+                "sender": self.message.speaker,
+                "content": None if has_parts else self.message.content,
+                "parts": self.message.content if has_parts else None,
+                "original": None if self._is_plain() else self.message.original,
+                "created_at": self.created_at,
+                "utc_offset": utc_offset(self.message.created_at or self.created_at),
+                "metadata": self.message.metadata or {},
+                "tokens": self.tokens,
+                "repeat_count": self.repeat_count,
+            }
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -194,14 +219,12 @@ def restore(
     services: Services,
     caller: Caller,
     conversation_id: UUID,
-    messages: Sequence[tuple[NewMessage, UUID, int]],
-    *,
-    discarded: bool,
+    messages: Sequence[Placed],
 ) -> None:
-    """Append messages that have their ids and repeat counts, to a conversation that is locked."""
+    """Append messages as they are, to a conversation that is locked."""
     now = datetime.now(UTC)
     rows = [
-        replace(_Row.of(message, now), id=id_, repeat_count=repeats, discarded=discarded)
-        for message, id_, repeats in messages
+        replace(_Row.of(each.message, now), id=each.id, repeat_count=each.repeat_count, placed=each)
+        for each in messages
     ]
     _Writer(services, caller, conversation_id).write(tx, rows, locked=True)

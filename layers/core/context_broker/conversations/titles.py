@@ -6,7 +6,6 @@ from uuid import UUID
 from context_broker.conversations.creation import retitle
 from context_broker.conversations.documents import title_from
 from context_broker.conversations.erasure import Erasure, Excerpt
-from context_broker.conversations.new_message import NewMessage
 from context_broker.conversations.records import SQL, get_conversation
 from context_broker.core.services import Services
 from context_broker.db.database import Session
@@ -20,13 +19,13 @@ def offer(
     tx: Session,
     services: Services,
     conversation_id: UUID,
-    asked: Sequence[tuple[UUID, NewMessage]],
+    asked: Sequence[tuple[UUID, wire.Content]],
     *,
     is_new: bool,
 ) -> None:
     """Title a locked conversation from these questions, if it is new or its title's source went."""
     if asked and tx.rows(SQL["wants_title"], {"id": conversation_id, "is_new": is_new}):
-        titled = ((id_, title_from(wire.text_of(message.content))) for id_, message in asked)
+        titled = ((id_, title_from(wire.text_of(content))) for id_, content in asked)
         source, title = next((each for each in titled if each[1]), (asked[0][0], None))
         retitle(tx, services, get_conversation(tx, conversation_id), title, source)
 

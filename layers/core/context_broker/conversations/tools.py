@@ -22,7 +22,7 @@ from context_broker.core.fields import Input, Metadata, Moment, Name, Output
 from context_broker.core.services import Services
 from context_broker.core.tool import Need, tool
 from context_broker.protocols import PROTOCOLS
-from context_broker.protocols.base import ProtocolName
+from context_broker.protocols.turn import ProtocolName
 
 
 class CreateConversation(Input):
@@ -84,7 +84,8 @@ class StoreMessages(Destination):
     def _as_turns(cls, given: Any) -> Any:
         match given:
             case {"protocol": str(name), "messages": list(items)} if name in PROTOCOLS:
-                return given | {"messages": PROTOCOLS[given["protocol"]].turns(items)}
+                turns = PROTOCOLS[given["protocol"]].turns(items)
+                return given | {"messages": [turn.fields() for turn in turns]}
         return given
 
     def turns(self) -> list[list[NewMessage]]:

@@ -1,54 +1,72 @@
 """One erasure, in one commit: stop the workers, tell every capability, then drop the messages."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from context_broker.conversations.erasure import Erasure, Excerpt
 from context_broker.core.services import Services
-from context_broker.db.database import queries
-from context_broker.jobs.kinds import Job
+from context_broker.db.database import Session, queries
+from context_broker.jobs.kinds import Job, JobKind
 from context_broker.jobs.outbox import JobRequest
 from context_broker.jobs.settings import JobSettings
 from context_broker.search import index
+from context_broker.windows import assembly, state
+from context_broker.windows.capability import ASSEMBLY
 
 SQL = queries(__package__)
 CONVERSATIONS_A_SLICE = 20
 
 
-def carry_out(erasure: Erasure, *, keep_messages: bool = False) -> Counter[str]:
-    """The caller has locked the conversations. Gives the number of each kind of record erased.
-
-    With `keep_messages`, an excerpt's messages are only marked as discarded.
-    """
+def carry_out(erasure: Erasure) -> Counter[str]:
+    """The caller has locked the conversations. Gives the number of each kind of record erased."""
     # What came of a message goes, whoever it was filed under.
     tx = (erasure := replace(erasure, tx=erasure.tx.of_every_user())).tx
-    _fence_workers(erasure)
+    _fence_workers(erasure, erasure.services.catalog.after_messages)
     counts: Counter[str] = Counter()
     for eraser in erasure.services.catalog.erasers:
         counts.update(eraser(erasure))
+    state.drop_for(erasure)
     for excerpt in erasure.excerpts:
-        where = excerpt._asdict()
-        removed = tx.rows(SQL["discard_messages" if keep_messages else "delete_messages"], where)
+        removal = "delete_messages" if erasure.cause == "erased" else "discard_messages"
+        removed = tx.rows(SQL[removal], excerpt._asdict())
         counts["messages"] += len(removed)
-        costs = [tokens for tokens, was_current in removed if was_current]
-        less = {"messages": len(costs), "tokens": sum(costs)}
-        [(collection,)] = tx.rows(SQL["recount"], where | less)
-        index.remove(tx, collection, excerpt.sequence_numbers)
+        costs = [-tokens for tokens, was_current in removed if was_current]
+        index.remove(tx, _recount(tx, excerpt, costs), excerpt.sequence_numbers)
     gone = tx.rows(SQL["delete_conversations"], {"ids": list(erasure.conversations)})
     index.drop_collections(tx, [collection for collection, _ in gone])
     counts.update(conversations=len(gone), messages=sum(messages for _, messages in gone))
     return counts
 
 
-def _fence_workers(erasure: Erasure) -> None:
+def set_aside(erasure: Erasure, *, aside: bool) -> None:
+    """Take turns off their conversation's path, or put them back. They stay in memory.
+
+    Only what stood for the path as a whole goes, such as its summaries.
+    """
+    _fence_workers(erasure, [ASSEMBLY])
+    assembly.erase(erasure)
+    state.drop_for(erasure)
+    for excerpt in erasure.excerpts:
+        changed = erasure.tx.rows(SQL["set_aside"], excerpt._asdict() | {"aside": aside})
+        _recount(erasure.tx, excerpt, [-tokens if aside else tokens for (tokens,) in changed])
+
+
+def _recount(tx: Session, excerpt: Excerpt, costs: list[int]) -> int:
+    """`costs` are negative for messages that have left the path. Gives its collection."""
+    more = {"messages": sum(1 if cost > 0 else -1 for cost in costs), "tokens": sum(costs)}
+    [(collection,)] = tx.rows(SQL["recount"], excerpt._asdict() | more)
+    return int(collection)
+
+
+def _fence_workers(erasure: Erasure, kinds: Sequence[JobKind]) -> None:
     """A worker that has read the text loses its epoch, and so can commit nothing made from it.
 
     A conversation that stays has its jobs requested first: none can then start until this commits,
     and afterwards they rebuild what was derived.
     """
     tx, services, tenant = erasure.tx, erasure.services, erasure.tx.tenant
-    kinds = services.catalog.after_messages
     staying = [str(each.conversation_id) for each in erasure.excerpts]
     for subject in staying:
         JobRequest(services, kinds, tenant, subject, erasure.correlation_id).add(tx)

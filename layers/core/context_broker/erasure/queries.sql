@@ -83,17 +83,23 @@ UPDATE messages SET discarded = true
 WHERE IN_SCOPE AND id = ANY(%(message_ids)s::uuid[]) AND NOT discarded
 RETURNING tokens, true;
 
+-- name: set_aside
+UPDATE messages SET discarded = %(aside)s, aside = %(aside)s
+WHERE IN_SCOPE AND id = ANY(%(message_ids)s::uuid[])
+  AND discarded = aside AND aside <> %(aside)s
+RETURNING tokens;
+
 -- name: recount
 -- Later messages keep their offsets, since to close a gap would rewrite every one of them.
 UPDATE conversations SET
-    total_messages = total_messages - %(messages)s::integer,
-    total_tokens = total_tokens - %(tokens)s::bigint,
+    total_messages = total_messages + %(messages)s::integer,
+    total_tokens = total_tokens + %(tokens)s::bigint,
     token_gaps = coalesce((
         SELECT token_offset + tokens FROM messages
         WHERE conversation_id = %(conversation_id)s AND NOT discarded
         ORDER BY sequence_number DESC
         LIMIT 1
-    ), 0) - (total_tokens - %(tokens)s::bigint),
+    ), 0) - (total_tokens + %(tokens)s::bigint),
     last_digest = NULL,
     chat_tip = NULL
 WHERE IN_SCOPE AND id = %(conversation_id)s

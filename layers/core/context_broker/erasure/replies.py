@@ -23,7 +23,12 @@ def stop(erasure: Erasure) -> None:
     tx = erasure.tx.of_every_user()
     touched = [*erasure.conversations, *(each.conversation_id for each in erasure.excerpts)]
     owners = [owner for (owner,) in tx.rows(SQL["owners"], {"ids": touched})]
-    where = {"ids": touched, "user": erasure.user, "owners": [*owners, erasure.user]}
+    where = {
+        "ids": touched,
+        "whole": list(erasure.conversations),
+        "user": erasure.user,
+        "owners": [*owners, erasure.user],
+    }
     tx.run(SQL["drop"], where)
     tx.run(SQL["outdate"], where)
 

@@ -11,12 +11,13 @@ SELECT DISTINCT user_id FROM conversations WHERE id = ANY(%(ids)s::uuid[]) AND u
 
 -- name: drop
 DELETE FROM pending_replies
-WHERE IN_SCOPE AND (conversation_id = ANY(%(ids)s::uuid[]) OR user_id = %(user)s::text);
+WHERE IN_SCOPE AND (conversation_id = ANY(%(whole)s::uuid[]) OR user_id = %(user)s::text);
 
 -- name: outdate
 UPDATE pending_replies p SET outdated = true
 WHERE IN_SCOPE AND NOT outdated AND (
-    reads_every_user OR user_id = ANY(%(owners)s::text[]) OR EXISTS (
+    reads_every_user OR conversation_id = ANY(%(ids)s::uuid[])
+    OR user_id = ANY(%(owners)s::text[]) OR EXISTS (
         SELECT FROM conversations c
         WHERE c.id = p.conversation_id AND c.user_id = ANY(%(owners)s::text[])
     )

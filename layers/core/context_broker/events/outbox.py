@@ -18,6 +18,8 @@ class Change:
     services: Services
     correlation_id: str
     events: list[tuple[str, str | None, UUID | None]] = field(default_factory=list)
+    # The records that were taken back, though they are kept. Nothing may go on quoting them.
+    retracted: list[UUID] = field(default_factory=list)
 
     def announce(self, type_: str, user: str | None, record_id: UUID | None = None) -> None:
         self.events.append((type_, user, record_id))

@@ -24,8 +24,9 @@ def erase(erasure: Erasure) -> Counter[str]:
         for event, what in (("conversation.deleted", whole), ("messages.deleted", partly)):
             sourced = [id_ for (id_,) in tx.rows(SQL["sourced_from"], what)]
             counts["memories"] += ledger.withdraw(change, sourced)
-            for conversation_id, owner in tx.rows(SQL["owners"], what):
-                change.announce(event, owner, conversation_id)
+            if erasure.cause == "erased":
+                for conversation_id, owner in tx.rows(SQL["owners"], what):
+                    change.announce(event, owner, conversation_id)
         anonymous = {"users": list(map(anonymous_user, erasure.conversations))}
         for (user,) in tx.rows(SQL["with_memories"], anonymous):
             counts.update(_of_user(change, user))

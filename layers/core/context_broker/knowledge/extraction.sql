@@ -1,11 +1,12 @@
 -- name: unread
--- A window's quoted layers come from `memory`, and are not news if a client stores them. Text is
--- cut with some to spare, so that a secret at the cut is still whole when it is redacted.
+-- A window's quoted layers come from `memory`, and are not news if a client stores them. A
+-- sub-agent's prompt was written by a model. Text is cut with some to spare, so that a secret at the
+-- cut is still whole when it is redacted.
 SELECT id, sequence_number, role, sender,
        coalesce(parts, to_json(left(content, %(chars)s::integer + 1000))), created_at, utc_offset
 FROM messages
-WHERE conversation_id = %(id)s AND NOT discarded
-  AND role IN ('user', 'assistant') AND sender <> 'memory'
+WHERE conversation_id = %(id)s AND (aside OR NOT discarded)
+  AND role IN ('user', 'assistant') AND sender NOT IN ('memory', 'sub-agent')
   AND (content <> '' OR parts IS NOT NULL)
   AND sequence_number > coalesce((
       SELECT sequence_number FROM extraction_marks

@@ -63,7 +63,8 @@ class ProfileLayer(LayerBuilder):
 
     def _layer_of(self, facts: list[Memory]) -> Layer:
         items = [
-            Item(profile.line_for(fact), [str(fact.id)], profile.place_of(fact)) for fact in facts
+            Item(profile.line_for(f), [str(f.id)], profile.place_of(f), passage=f.content)
+            for f in facts
         ]
         note = profile.note_for(facts)
         return Layer(self.name, self.heading, items, takes_leftovers=False, note=note)
@@ -95,7 +96,12 @@ class FactsLayer(LayerBuilder):
         )
         source.warnings += warnings
         return [
-            Item(fact.dated, [str(fact.id)], details={"score": fact.score, "hops": fact.hops})
+            Item(
+                fact.dated,
+                [str(fact.id)],
+                details={"score": fact.score, "hops": fact.hops},
+                passage=fact.content,
+            )
             for fact in _not_verbatim(found, history)
             if str(fact.id) not in _in_profile.get(source, ())
         ]

@@ -111,6 +111,7 @@ def retract(change: Change, retraction: Statement) -> None:
     if retraction.replaces:
         where = retraction.columns() | {"facts": list(retraction.replaces)}
         reconcile(change, map(Slot._make, change.tx.rows(SQL["retract"], where)))
+        change.retracted.extend(retraction.replaces)
 
 
 def label(

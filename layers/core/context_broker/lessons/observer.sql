@@ -12,7 +12,7 @@ FROM conversations c WHERE id = %(id)s;
 SELECT id, sequence_number, role, coalesce(parts, to_json(left(content, %(chars)s))) AS content,
        tool_calls
 FROM messages
-WHERE conversation_id = %(id)s AND NOT discarded AND NOT interrupted
+WHERE conversation_id = %(id)s AND (aside OR NOT discarded) AND NOT interrupted
   AND role <> 'system' AND sender <> 'memory'
   AND sequence_number > coalesce((
       SELECT sequence_number FROM observation_marks

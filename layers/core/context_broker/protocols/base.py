@@ -1,51 +1,33 @@
-"""What each protocol does: reading turns, writing a window, and following a reply."""
+"""What each protocol does: reading turns, and writing a window or a whole request."""
 
 import hashlib
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
+from typing import Any, Literal, NamedTuple
 
 from context_broker.core.errors import InvalidInput
 from context_broker.core.text import Json, parse_json
 from context_broker.core.tokens import STORED, EncodingName
-from context_broker.protocols import wire
+from context_broker.protocols import measures, thinking, wire
 from context_broker.protocols.media import medium
+from context_broker.protocols.plan import Body, Plan
+from context_broker.protocols.reader import ReplyReader
+from context_broker.protocols.turn import UNDATED, Original, ProtocolName, Shown, Turn
 
-ProtocolName = Literal["chat", "responses", "messages"]
 PROMPT_ROLES = ("system", "developer")
 # The tightest of the providers' rules for a call's id.
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 
 
-class Original(TypedDict):
-    """A turn as its protocol wrote it."""
+class Piece(NamedTuple):
+    """The items for one message."""
 
-    protocol: ProtocolName
-    items: list[Json]
-    # Of a reply in which the model also called the broker's own tool: each round, with those calls.
-    rounds: NotRequired[list[list[Json]]]
-    # From an adapter: its `framework`, that one's own `value`, and the `tokens` that this adds.
-    native: NotRequired[Json]
-    # Of a reply in Responses: its fields beside the items.
-    response: NotRequired[Json]
-
-
-class Shown(NamedTuple):
-    """A message of a window, on its way out."""
-
-    message: wire.ChatMessage
-    original: Original | None = None
-    # Whether `message` says all that the original does, and if not, whether reasoning and
-    # attachments still have room.
-    is_whole: bool = True
-    keeps_extras: bool = True
-    # The broker wrote it, or placed it, so it may be joined to the user's turn beside it.
-    is_added: bool = False
-    # So may one that the broker's leaving out has brought next to another.
-    follows_gap: bool = False
+    items: Sequence[Json]
+    # Whether the first is one message with the item before it.
+    joins: bool = False
 
 
 class Protocol(ABC):
@@ -59,10 +41,16 @@ class Protocol(ABC):
     counted: Sequence[str]
     # The field for a system prompt, if it has one.
     prompt_field: str | None = None
+    # Whether that field is for one request only, and so is no part of the conversation.
+    has_passing_prompt = False
+    # Windows are counted as Chat Completions. This share is kept for a heavier framing.
+    framing = 0.03
+    # The `tool_choice` that allows no call.
+    no_calls: Any = "none"
 
     @abstractmethod
-    def turns(self, items: Sequence[Json]) -> list[Json]:
-        """Plain messages, each with its `original`. Raises InvalidInput."""
+    def turns(self, items: Sequence[Json]) -> list[Turn]:
+        """Each with its `original`. Raises InvalidInput."""
 
     @abstractmethod
     def written(self, message: wire.ChatMessage) -> list[Json]:
@@ -77,13 +65,33 @@ class Protocol(ABC):
         """An element of `tools`."""
 
     @abstractmethod
-    def reply(self, own_tool: str | None) -> "ReplyReader": ...
+    def reply(self, own_tool: str | None) -> ReplyReader: ...
+
+    @abstractmethod
+    def wants_one_value(self, options: Json) -> bool:
+        """Whether the request asks for structured output."""
+
+    def history_in(self, body: Json) -> Any:
+        """Raises InvalidInput for a request whose history is kept where the broker cannot see."""
+        return body.get(self.field)
 
     def result(self, call: Json, text: str) -> list[Json]:
         return self.written({"role": "tool", "tool_call_id": call["id"], "content": text})
 
-    def turn(self, items: Sequence[Json], role: str, **plain: Any) -> Json:
-        return {"role": role, **plain, "original": Original(protocol=self.name, items=[*items])}
+    def turn(
+        self,
+        items: list[Json],
+        role: str,
+        content: Any,
+        calls: Any = None,
+        answers: Any = None,
+        *,
+        name: Any = None,
+        joins: bool = False,
+    ) -> Turn:
+        original: Original = {"protocol": self.name, "items": items}
+        said = role, name or role, content, calls or None, answers
+        return Turn("", 0, *said, UNDATED, 0, 0, original, joins)
 
     def items_for(self, shown: Shown) -> list[Json]:
         if (original := shown.original) is None or original["protocol"] != self.name:
@@ -91,20 +99,123 @@ class Protocol(ABC):
         return original["items"] if shown.is_whole else self.patched(original["items"], shown)
 
     def window(self, messages: Sequence[Shown]) -> list[Json]:
+        return self.items_of(self.pieces(messages))
+
+    def pieces(self, messages: Sequence[Shown]) -> list[Piece]:
         """In a form that strict providers take: nothing that was added doubles a user's turn."""
-        items: list[Json] = []
-        was_added = False
+        pieces, last, was_added = [], None, False
         for shown in self._with_legal_ids(messages):
             if shown.is_added:
                 nameless = {key: value for key, value in shown.message.items() if key != "name"}
                 shown = shown._replace(message=nameless)
             new = self.items_for(shown)
             is_our_doing = was_added or shown.is_added or shown.follows_gap
-            if items and new and self.joins(items[-1], new[0], is_our_doing):
+            pieces.append(Piece(new, bool(last and new and self.joins(last, new[0], is_our_doing))))
+            last, was_added = new[-1] if new else last, shown.is_added
+        return pieces
+
+    def items_of(self, pieces: Iterable[tuple[Sequence[Json], bool]]) -> list[Json]:
+        items: list[Json] = []
+        for new, joins in pieces:
+            if joins and items and new and self.joins(items[-1], new[0], True):
                 items[-1], new = self.joined(items[-1], new[0]), new[1:]
             items += new
-            was_added = shown.is_added
         return items
+
+    def render(self, plan: Plan) -> Body:
+        """The same plan always gives the same bytes, and a longer one begins with them."""
+        body, prompts = plan.options, [*plan.prompts]
+        if plan.tool and plan.offers_tool:
+            body, prompts = self.with_tool(body, prompts, self.tool(**plan.tool))
+        prefix, tokens = thinking.Prefix(plan.seals), self.fixed_cost(body, ())
+        for fingerprint in self.bound_fields(body):
+            prefix.add(fingerprint)
+        pieces, trusted = self._planned(plan)
+        items = [*prompts, *self.items_of(pieces)]
+        for place, item in enumerate(items):
+            signature = thinking.signature_in(item)
+            if signature and not prefix.keeps(signature, is_trusted=id(item) in trusted):
+                item = items[place] = thinking.without(item)
+            cost, fingerprint = measures.of_item(item)
+            prefix.add(fingerprint)
+            tokens += cost
+        if plan.is_bare and len(items) == 1 and not plan.records:
+            body = body | {self.field: items[0]["content"]}
+        elif items:
+            body = body | {self.field: items}
+        if plan.checkpoint:
+            body = self.with_cache_marks(body, len(prompts) + plan.checkpoint.stable, plan)
+        return Body(body, tokens, prefix)
+
+    def _planned(self, plan: Plan) -> tuple[list[tuple[Sequence[Json], bool]], set[int]]:
+        """The history's pieces, and the ids of the unseen items that follow nothing of ours."""
+        checkpoint, first = plan.checkpoint, plan.first_whole
+        pieces: list[tuple[Sequence[Json], bool]] = [(t.items, t.joins) for t in plan.turns]
+        changed = [each.depth - plan.depth for each in plan.insertions]
+        unchanged = 0 if checkpoint else min(changed, default=len(pieces))
+        unseen = pieces[max(len(pieces) - plan.unseen, 0) : unchanged]
+        for place, insertion in zip(changed, plan.insertions, strict=True):
+            items, joins = pieces[place]
+            if insertion.memory:
+                pieces[place] = self.with_memory(items, insertion.memory), joins
+            elif insertion.rounds:
+                pieces[place] = [*filter(self.is_prompt, items), *insertion.rounds], joins
+                # The results of one round's calls, ours and the client's, may share a message.
+                for after, _ in pieces[place + 1 : place + 2]:
+                    pieces[place + 1] = after, True
+        if checkpoint:
+            seam = [(items, checkpoint.joins) for items, _ in pieces[first : first + 1]]
+            pieces[: first + 1] = [(checkpoint.items, False), *seam]
+        return [*pieces, (plan.hidden, False)], {id(item) for items, _ in unseen for item in items}
+
+    def fixed_cost(self, options: Json, prompts: Sequence[Json]) -> int:
+        """What a request takes beside its history."""
+        return self.prompt_cost(options, prompts) + self.schema_cost(options)
+
+    def prompt_cost(self, options: Json, prompts: Sequence[Json]) -> int:
+        in_field = filter(None, [options.get(self.prompt_field or "")])
+        return measures.cost_of_items([*prompts, *(_system(each) for each in in_field)])
+
+    def schema_cost(self, options: Json) -> int:
+        return measures.of_schemas([*filter(None, map(options.get, self.counted))]).tokens
+
+    def bound_fields(self, options: Json) -> tuple[bytes, bytes]:
+        """The fingerprints of the prompt's field and of the tools, which precede the history."""
+        prompt = _system(options.get(self.prompt_field or ""))
+        tools = self.shown_tools(options.get("tools") or [])
+        return measures.of_item(prompt).fingerprint, measures.of_schemas(tools).fingerprint
+
+    def shown_tools(self, tools: Sequence[Json]) -> list[Json]:
+        """Without any secret of the client's."""
+        return [*tools]
+
+    def shown_prompts(self, prompts: Sequence[Json]) -> list[Json]:
+        return [
+            item | {"tools": self.shown_tools(tools)}
+            if (tools := self.tools_in({}, [item]))
+            else item
+            for item in prompts
+        ]
+
+    def is_prompt(self, item: Json) -> bool:
+        return item.get("role") in PROMPT_ROLES
+
+    def lasting(self, items: Sequence[Json]) -> list[Json]:
+        """Those that a compaction must keep: no summary can stand for a tool or an instruction."""
+        return [*filter(self.is_prompt, items)]
+
+    def with_prompt(self, options: Json, text: str) -> tuple[Json, list[Json]]:
+        return options, [_system(text)]
+
+    def with_tool(self, options: Json, prompts: list[Json], tool: Json) -> tuple[Json, list[Json]]:
+        return options | {"tools": [*(options.get("tools") or ()), tool]}, prompts
+
+    def tools_in(self, options: Json, prompts: Sequence[Json]) -> list[Json]:
+        return [*(options.get("tools") or ())]
+
+    def as_asked(self, part: Json, asked: Json, own_tool: str | None) -> Json:
+        """A part of a reply. One that repeats its request gets the client's fields, `asked`."""
+        return part
 
     def joins(self, first: Json, second: Json, is_added: bool) -> bool:
         return is_added and first.get("role") == second.get("role") == "user"
@@ -126,22 +237,20 @@ class Protocol(ABC):
         return [*media, *self.parts(text)] if media else text
 
     def with_memory(self, items: Sequence[Json], text: str) -> list[Json]:
-        """In the user's newest message, before their words and after any results that it holds."""
-        for place in reversed(range(len(items))):
-            if (item := items[place]).get("role") != "user":
-                continue
-            if isinstance(content := item.get("content"), str):
-                new: Any = f"{text.rstrip()}\n\n{content}"
-            else:
-                results = [part for part in content or () if part.get("type") == "tool_result"]
-                if not (rest := [part for part in content or () if part not in results]):
-                    continue
-                new = [*results, *self.parts(text), *rest]
-            return [*items[:place], item | {"content": new}, *items[place + 1 :]]
-        return [*items]
+        """A user's turn, with memory before their words."""
 
-    def with_cache_marks(self, body: Json, stable: int, wanted: Json | None) -> Json:
-        """After a compaction. `stable` items stay as they are until the next one."""
+        def after_memory(content: Any) -> Any:
+            if isinstance(content, str):
+                return f"{text.rstrip()}\n\n{content}"
+            return [*self.parts(text), *self.parts(content)]
+
+        return [
+            item if self.is_prompt(item) else item | {"content": after_memory(item.get("content"))}
+            for item in items
+        ]
+
+    def with_cache_marks(self, body: Json, stable: int, plan: Plan) -> Json:
+        """After a compaction, whose first `stable` items are likely to outlast the next one."""
         return body
 
     def error(self, status: int, fields: Json) -> Json:
@@ -172,54 +281,8 @@ class Protocol(ABC):
             yield shown
 
 
-class ReplyReader(ABC):
-    """Follows one reply, streamed or whole. It is passed on as it came, unless the model calls the
-    broker's own tool: those calls are then left out, and several rounds read as one reply.
-    """
-
-    def __init__(self, own_tool: str | None) -> None:
-        self.own_tool = own_tool
-        # The provider's items of each round that has ended, and what those rounds cost.
-        self.rounds: list[list[Json]] = []
-        self.earlier_usage: Json = {}
-        # The reply's id, as the client has it.
-        self.id: str | None = None
-        self.start_round()
-
-    def start_round(self) -> None:
-        self.is_finished = False
-        self.usage: Json = {}
-        # A client may send its next turn as soon as it sees the end, so that waits for the store.
-        self.held: list[Json] = []
-
-    def next_round(self) -> None:
-        self.rounds.append(self.items())
-        self.earlier_usage = self.total_usage()
-        self.start_round()
-
-    def total_usage(self) -> Json:
-        numbers = {name: n for name, n in self.earlier_usage.items() if type(n) is int}
-        return self.usage | {name: n + (self.usage.get(name) or 0) for name, n in numbers.items()}
-
-    @abstractmethod
-    def feed(self, part: Json) -> list[Json]:
-        """Take an event, or the whole reply, and give what the client gets now."""
-
-    @abstractmethod
-    def items(self) -> list[Json]:
-        """What this round has said so far, as the provider would be sent it again."""
-
-    @abstractmethod
-    def visible(self) -> list[Json]:
-        """What all rounds have said, as the client has it."""
-
-    @abstractmethod
-    def ending(self) -> list[Json]:
-        """The rest of what the client gets."""
-
-    @abstractmethod
-    def failure(self, body: Json) -> Json:
-        """The last event of a stream that broke."""
+def _system(content: Any) -> Json:
+    return {"role": "system", "content": content}
 
 
 def function_call(id_: Any, name: Any, arguments: Any) -> Json:
@@ -236,14 +299,14 @@ def arguments_of(call: Json) -> Json:
     return {"input": text}
 
 
-def require_object(item: Any, path: str) -> Json:
+def require_object(item: Any, field: str, place: int) -> Json:
     if not isinstance(item, dict):
-        raise InvalidInput(f"{path}: send an object.")
+        raise InvalidInput(f"{field}[{place}]: send an object.")
     content = item.get("content")
     if not isinstance(content, str | list | None) or (
         isinstance(content, list) and not all(isinstance(part, dict) for part in content)
     ):
-        raise InvalidInput(f"{path}.content: send a string, or a list of parts.")
+        raise InvalidInput(f"{field}[{place}].content: send a string, or a list of parts.")
     return item
 
 
@@ -251,4 +314,4 @@ def cost_of(original: Original | None, encoding: EncodingName = STORED) -> int:
     if original is None:
         return 0
     unseen: int = original.get("native", {}).get("tokens", 0)
-    return wire.cost_as_sent(original.get("rounds") or original["items"], encoding) + unseen
+    return wire.cost_as_sent(original["items"], encoding) + unseen

@@ -1,10 +1,11 @@
 """Moving `cache_control` marks to where a compacted request needs them."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from context_broker.core.text import Json
-from context_broker.protocols.base import PROMPT_ROLES
+
+if TYPE_CHECKING:
+    from context_broker.protocols.plan import Plan
 
 MARK = "cache_control"
 # Anthropic refuses a request with more.
@@ -22,45 +23,40 @@ def marks_in(value: Any) -> list[Json]:
     return marks_in(value.get("content")) + ([value[MARK]] if value.get(MARK) else [])
 
 
-def last_in(body: Json, field: str) -> Json | None:
-    """No mark may outlive one before it, so this one is safe to repeat."""
-    return next(reversed(_all(body, body.get(field))), None)
+def last_in(plan: "Plan") -> Json | None:
+    """The client's last. No mark may outlive one before it, so this one is safe to repeat."""
+    items = [*plan.prompts, *(item for turn in plan.turns for item in turn.items)]
+    return next(reversed(_all(plan.options, items)), None)
 
 
-def moved(body: Json, field: str, stable: int, mark: Json) -> Json:
-    """The history's marks go to its end, and to the end of its part that outlasts a compaction."""
-    start = next((n for n, m in enumerate(body[field]) if m.get("role") not in PROMPT_ROLES), 0)
-    prompts, history = body[field][:start], _unmarked(body[field][start:])
+def moved(body: Json, stable: int, mark: Json) -> Json:
+    """The history's marks go to its end, and to the end of its part that outlasts a compaction.
+
+    Only a block can be marked, so all text is written as blocks. It then reads the same in the
+    next request, when the mark has moved on.
+    """
+    messages = body["messages"]
+    roles = (each.get("role") in ("system", "developer") for each in messages)
+    start = next((n for n, is_prompt in enumerate(roles) if not is_prompt), 0)
+    prompts, history = messages[:start], [_in_blocks(_unmarked(m)) for m in messages[start:]]
     places = dict.fromkeys(n for n in (len(history) - 1, stable - start - 1) if n >= 0)
     for place in [*places][: max(MOST_MARKS - len(_all(body, prompts)), 0)]:
         history[place] = _marked(history[place], mark)
-    return body | {field: [*prompts, *history]}
-
-
-def before_memory(body: Json, field: str, sent: Sequence[Json]) -> Json:
-    """Memory leaves its message with the next turn, so a mark behind it is never read again.
-
-    For a client that has such a mark, one more goes before that message, if there is room.
-    """
-    items = body[field]
-    start = len(items) - len(sent)
-    place = next((n for n, item in enumerate(sent, start) if item is not items[n]), start)
-    later = [*marks_in(items[place:]), *marks_in(body)]
-    if place == start or not later or len(_all(body, items)) >= MOST_MARKS:
-        return body
-    before = items[place - 1]
-    before = before if marks_in(before) else _marked(before, later[0])
-    return body | {field: [*items[: place - 1], before, *items[place:]]}
+    return body | {"messages": [*prompts, *history]}
 
 
 def _all(body: Json, items: Any) -> list[Json]:
     return marks_in([body.get("tools"), body.get("system"), items, body])
 
 
+def _in_blocks(message: Json) -> Json:
+    if (text := message.get("content")) and isinstance(text, str):
+        return message | {"content": [{"type": "text", "text": text}]}
+    return message
+
+
 def _marked(message: Json, mark: Json) -> Json:
-    content = message.get("content")
-    blocks: Any = [{"type": "text", "text": content}] if isinstance(content, str) else content
-    if not content or blocks[-1].get("type") in _UNMARKABLE:
+    if not (blocks := message.get("content")) or blocks[-1].get("type") in _UNMARKABLE:
         return message
     return message | {"content": [*blocks[:-1], blocks[-1] | {MARK: mark}]}
 

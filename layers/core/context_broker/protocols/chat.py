@@ -8,14 +8,10 @@ from context_broker.core.errors import InvalidInput
 from context_broker.core.text import Json
 from context_broker.models.reply import Reply
 from context_broker.protocols import cache_marks, wire
-from context_broker.protocols.base import (
-    PROMPT_ROLES,
-    Protocol,
-    ReplyReader,
-    Shown,
-    function_call,
-    require_object,
-)
+from context_broker.protocols.base import Protocol, function_call, require_object
+from context_broker.protocols.plan import Plan
+from context_broker.protocols.reader import ReplyReader
+from context_broker.protocols.turn import Shown, Turn
 from context_broker.protocols.wire import plain_text
 
 _ROLES = {
@@ -30,25 +26,26 @@ class ChatCompletions(Protocol):
     name, path, field = "chat", "chat/completions", "messages"
     reply_limits = ("max_completion_tokens", "max_tokens")
     counted = ("tools", "functions", "response_format")
+    framing = 0
 
-    def turns(self, items: Sequence[Json]) -> list[Json]:
+    def turns(self, items: Sequence[Json]) -> list[Turn]:
         turns = []
         for place, item in enumerate(items):
-            message = require_object(item, f"messages[{place}]")
+            message = require_object(item, self.field, place)
             if (role := _ROLES.get(str(message.get("role")))) is None:
                 raise InvalidInput(f"messages[{place}].role: use one of {', '.join(_ROLES)}.")
-            plain = {name: message[name] for name in _PLAIN[2:] if message.get(name)}
             content = message.get("content") or message.get("refusal") or message.get("content")
-            if isinstance(calls := plain.get("tool_calls"), list):
-                plain["tool_calls"] = list(map(plain_call, calls))
-            turns.append(self.turn([message], role, content=content, **plain))
+            if isinstance(calls := message.get("tool_calls"), list):
+                calls = list(map(plain_call, calls))
+            answers = message.get("tool_call_id") or None
+            turns.append(self.turn([item], role, content, calls, answers, name=item.get("name")))
         return turns
 
     def written(self, message: wire.ChatMessage) -> list[Json]:
         return [message]
 
     def patched(self, items: Sequence[Json], shown: Shown) -> list[Json]:
-        return [i if i["role"] in PROMPT_ROLES else self._patched(i, shown) for i in items]
+        return [i if self.is_prompt(i) else self._patched(i, shown) for i in items]
 
     def _patched(self, item: Json, shown: Shown) -> Json:
         message = shown.message
@@ -72,9 +69,16 @@ class ChatCompletions(Protocol):
         function = {"name": name, "description": description, "parameters": parameters}
         return {"type": "function", "function": function}
 
-    def with_cache_marks(self, body: Json, stable: int, wanted: Json | None) -> Json:
+    def with_cache_marks(self, body: Json, stable: int, plan: Plan) -> Json:
         """Only for a client that uses them, since most providers know nothing of them."""
-        return cache_marks.moved(body, self.field, stable, wanted) if wanted else body
+        wanted = cache_marks.last_in(plan)
+        return cache_marks.moved(body, stable, wanted) if wanted else body
+
+    def wants_one_value(self, options: Json) -> bool:
+        match options:
+            case {"response_format": {"type": "json_schema" | "json_object"}}:
+                return True
+        return False
 
     def reply(self, own_tool: str | None) -> ReplyReader:
         return _Reader(own_tool)
@@ -137,7 +141,8 @@ class _Reader(ReplyReader):
         return [last | {"content": text or None} | ({"tool_calls": calls} if calls else {})]
 
     def ending(self) -> list[Json]:
-        return list(map(self._ended, self.held)) if self._hides else self.held
+        hides = self._hides or self.earlier_usage
+        return list(map(self._ended, self.held)) if hides else self.held
 
     def _ended(self, part: Json) -> Json:
         [message] = self.visible()

@@ -3,25 +3,23 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
+from typing import Any
 
 from context_broker.core.errors import InvalidInput
 from context_broker.core.text import Json
-from context_broker.protocols import cache_marks, wire
-from context_broker.protocols.base import (
-    PROMPT_ROLES,
-    Protocol,
-    ReplyReader,
-    Shown,
-    arguments_of,
-    function_call,
-    require_object,
-)
+from context_broker.protocols import cache_marks, thinking, wire
+from context_broker.protocols.base import Protocol, arguments_of, function_call, require_object
 from context_broker.protocols.media import medium
+from context_broker.protocols.plan import Plan
+from context_broker.protocols.reader import ReplyReader
+from context_broker.protocols.turn import Shown, Turn
 from context_broker.protocols.wire import plain_text
 
 _ERRORS = {404: "not_found_error", 413: "request_too_large", 529: "overloaded_error"}
 # For each kind of delta, the field that it has and that it adds to.
 _DELTAS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature"}
+# Claude Code's first system block differs in each request. Anthropic keeps it from the model.
+_ATTRIBUTION = "x-anthropic-billing-header"
 
 
 class Messages(Protocol):
@@ -29,35 +27,41 @@ class Messages(Protocol):
     upstream, prompt_field = "anthropic", "system"
     reply_limits = ("max_tokens",)
     counted = ("tools", "output_config")
+    no_calls: Any = {"type": "none"}  # noqa: RUF012
 
-    def turns(self, items: Sequence[Json]) -> list[Json]:
+    def history_in(self, body: Json) -> Any:
+        match body:
+            case {"thread": {"type": "continue"}}:
+                raise InvalidInput(
+                    "thread: the proxy does not continue a thread that the provider holds. Leave "
+                    "`thread` out, and send the whole history in `messages`."
+                )
+        return body.get(self.field)
+
+    def turns(self, items: Sequence[Json]) -> list[Turn]:
         turns = []
         for place, item in enumerate(items):
-            message = require_object(item, f"messages[{place}]")
+            message = require_object(item, self.field, place)
             role, blocks = message.get("role"), self.parts(message.get("content"))
             if role not in ("user", "assistant", "system"):
                 raise InvalidInput(f"messages[{place}].role: use user or assistant.")
-            rest = [block for block in blocks if block.get("type") != "tool_result"]
-            turns += [
-                self.turn(
-                    [message | {"content": [block]}],
-                    "tool",
-                    content=plain_text(block.get("content")),
-                    tool_call_id=block.get("tool_use_id"),
-                )
-                for block in blocks
-                if block.get("type") == "tool_result"
-            ]
+            rest, said, calls, joins = [], [], [], False
+            for block in blocks:
+                if (kind := block.get("type")) == "tool_result":
+                    own = [message | {"content": [block]}]
+                    text, answers = plain_text(block.get("content")), block.get("tool_use_id")
+                    turns.append(self.turn(own, "tool", text, None, answers, joins=joins))
+                    joins = True
+                    continue
+                rest.append(block)
+                if kind == "tool_use":
+                    named = block.get("id"), block.get("name")
+                    calls.append(function_call(*named, block.get("input")))
+                elif kind == "text" or (kind not in wire.UNSAID and medium(block)):
+                    said.append(block)
             if rest or not blocks:
-                whole = message if len(rest) == len(blocks) else message | {"content": rest}
-                said = [block for block in rest if block.get("type") == "text" or medium(block)]
-                calls = [
-                    function_call(block.get("id"), block.get("name"), block.get("input"))
-                    for block in rest
-                    if block.get("type") == "tool_use"
-                ]
-                text = plain_text(said)
-                turns.append(self.turn([whole], role, content=text or None, tool_calls=calls))
+                whole = message | {"content": rest} if joins else message
+                turns.append(self.turn([whole], role, plain_text(said) or None, calls, joins=joins))
         return turns
 
     def written(self, message: wire.ChatMessage) -> list[Json]:
@@ -76,7 +80,7 @@ class Messages(Protocol):
             }
             for call in message.get("tool_calls", ())
         ]
-        return [{"role": role, "content": blocks or self.parts("[no text]")}]
+        return [{"role": role, "content": blocks or self.parts(thinking.NO_TEXT)}]
 
     def _blocks(self, part: Json) -> list[Json]:
         match part:
@@ -94,14 +98,14 @@ class Messages(Protocol):
     def items_for(self, shown: Shown) -> list[Json]:
         """Anthropic may answer with no content, and refuses to be sent that back."""
         return [
-            item | {"content": self.parts("[no text]")}
+            item | {"content": self.parts(thinking.NO_TEXT)}
             if item["role"] == "assistant" and not item.get("content")
             else item
             for item in super().items_for(shown)
         ]
 
     def patched(self, items: Sequence[Json], shown: Shown) -> list[Json]:
-        return [i if i["role"] in PROMPT_ROLES else self._patched(i, shown) for i in items]
+        return [i if self.is_prompt(i) else self._patched(i, shown) for i in items]
 
     def _patched(self, item: Json, shown: Shown) -> Json:
         blocks, text = self.parts(item["content"]), wire.text_of(shown.message["content"])
@@ -122,8 +126,24 @@ class Messages(Protocol):
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"name": name, "description": description, "input_schema": parameters}
 
-    def with_cache_marks(self, body: Json, stable: int, wanted: Json | None) -> Json:
-        return cache_marks.moved(body, self.field, stable, wanted or cache_marks.USUAL)
+    def with_prompt(self, options: Json, text: str) -> tuple[Json, list[Json]]:
+        return options | {"system": text}, []
+
+    def bound_fields(self, options: Json) -> tuple[bytes, bytes]:
+        """A deferred tool is no part of the prefix. It enters the history when it is found."""
+        blocks = self.parts(options.get("system"))
+        read = [each for each in blocks if not plain_text([each]).startswith(_ATTRIBUTION)]
+        tools = [each for each in options.get("tools") or () if not each.get("defer_loading")]
+        return super().bound_fields({"system": read, "tools": tools})
+
+    def with_cache_marks(self, body: Json, stable: int, plan: Plan) -> Json:
+        return cache_marks.moved(body, stable, cache_marks.last_in(plan) or cache_marks.USUAL)
+
+    def wants_one_value(self, options: Json) -> bool:
+        match options:
+            case {"output_config": {"format": dict()}} | {"output_format": dict()}:
+                return True
+        return False
 
     def error(self, status: int, fields: Json) -> Json:
         kind = _ERRORS.get(status, "api_error" if status >= 500 else fields["type"])
@@ -176,6 +196,8 @@ class _Reader(ReplyReader):
         block = self._blocks[index]
         if name := _DELTAS.get(delta.get("type", "")):
             block[name] = (block.get(name) or "") + delta[name]
+        elif delta.get("type") == "compaction_delta":
+            block |= {k: v for k, v in delta.items() if k != "type" and v is not None}
         elif "citation" in delta:
             block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
         elif "partial_json" in delta:
@@ -199,7 +221,7 @@ class _Reader(ReplyReader):
         return [{"role": "assistant", "content": blocks}] if messages else []
 
     def ending(self) -> list[Json]:
-        hides = self.rounds or any(map(self._is_own, self._blocks.values()))
+        hides = self.rounds or self.earlier_usage or any(map(self._is_own, self._blocks.values()))
         return list(map(self._ended, self.held)) if hides else self.held
 
     def _ended(self, part: Json) -> Json:

@@ -1,10 +1,11 @@
-"""A framework's own form of a message, which is kept in its original and never read here."""
+"""A framework's own form of a message, which is kept in its original."""
 
 from typing import Any
 
 from context_broker.core import limits
 from context_broker.core.text import Json
-from context_broker.protocols.base import Shown
+from context_broker.protocols import thinking
+from context_broker.protocols.turn import Shown
 
 
 def is_native(given: Any) -> bool:
@@ -23,3 +24,25 @@ def with_native(shown: Shown, framework: str) -> Json:
         return shown.message
     unclipped = {} if shown.is_whole else {"unclipped": original["items"][0]}
     return shown.message | {"native": native["value"]} | unclipped
+
+
+def without_thinking(value: Any) -> Any:
+    """Without Claude's. Other models' reasoning is bound to nothing, and must come back."""
+    if isinstance(value, list):
+        return [without_thinking(each) for each in value if not _is_claudes_thinking(each)]
+    if isinstance(value, dict):
+        return {name: without_thinking(each) for name, each in value.items()}
+    return value
+
+
+def _is_claudes_thinking(part: Any) -> bool:
+    match part:
+        case {"part_kind": "thinking", "provider_name": "anthropic" | "bedrock"}:  # Pydantic AI
+            return True
+        case {"reasoningContent": {"redactedContent": _} | {"reasoningText": {"signature": _}}}:
+            return True  # Strands
+        case {"type": "reasoning", "extras": {"signature": _}}:  # LangChain's standard form
+            return True
+        case {"type": "reasoning_content", "reasoning_content": {"signature": _} | {"data": _}}:
+            return True  # LangChain, for Bedrock
+    return thinking.is_bound(part)

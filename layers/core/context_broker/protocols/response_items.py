@@ -10,6 +10,9 @@ from context_broker.protocols.wire import plain_text
 APPROVALS = ("mcp_approval_request", "mcp_approval_response")
 # These hold any text. The calls and results of a built-in tool, such as the shell, have a shape.
 FREE_FORM = ("function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output")
+TOOLS, TRIGGER, COMPACTION = "additional_tools", "compaction_trigger", "compaction"
+# The client's own settings for the model, which are nobody's turn.
+_SETTINGS = (TOOLS, TRIGGER, "configuration_update")
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation")
 _FRAMING = ("type", "id", "call_id", "approval_request_id", "output")
 
@@ -21,6 +24,8 @@ def is_message(item: Json) -> bool:
 def role_of(item: Json) -> str:
     if is_message(item):
         return "system" if item.get("role") in PROMPT_ROLES else str(item.get("role"))
+    if item["type"] in _SETTINGS:
+        return "system"
     return "tool" if answered_by(item) else "assistant"
 
 

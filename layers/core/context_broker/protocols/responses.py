@@ -1,16 +1,20 @@
 """OpenAI's Responses. All the items of one reply are one turn, so reasoning keeps its calls."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
 from context_broker.core.errors import InvalidInput
 from context_broker.core.text import Json
 from context_broker.protocols import wire
-from context_broker.protocols.base import Protocol, ReplyReader, Shown, require_object
+from context_broker.protocols.base import Piece, Protocol, require_object
+from context_broker.protocols.reader import ReplyReader
 from context_broker.protocols.response_items import (
     APPROVALS,
+    COMPACTION,
     FREE_FORM,
+    TOOLS,
+    TRIGGER,
     answered_by,
     as_function,
     called_by,
@@ -19,23 +23,32 @@ from context_broker.protocols.response_items import (
     result_text,
     role_of,
 )
+from context_broker.protocols.turn import Shown, Turn
 from context_broker.protocols.wire import plain_text
 
 # A request that is too long fails just after these, and can be tried again while they are held.
 _OPENINGS = ("response.created", "response.queued", "response.in_progress")
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+# With these the provider signs in to a client's MCP server.
+_CREDENTIALS = ("authorization", "headers")
 
 
 class Responses(Protocol):
     name, path, field = "responses", "responses", "input"
-    prompt_field = "instructions"
+    prompt_field, has_passing_prompt = "instructions", True
     reply_limits = ("max_output_tokens",)
     counted = ("tools", "text")
 
-    def turns(self, items: Sequence[Json]) -> list[Json]:
+    def history_in(self, body: Json) -> Any:
+        given = body.get(self.field)
+        if isinstance(given, str):
+            return [{"role": "user", "content": given}]
+        return [] if given is None else given
+
+    def turns(self, items: Sequence[Json]) -> list[Turn]:
         runs: list[tuple[str, list[Json]]] = []
         for place, item in enumerate(items):
-            role = role_of(require_object(item, f"input[{place}]"))
+            role = role_of(require_object(item, self.field, place))
             if role not in ("system", "user", "assistant", "tool"):
                 raise InvalidInput(
                     f"input[{place}].role: use user, assistant, system or developer."
@@ -46,13 +59,13 @@ class Responses(Protocol):
                 runs.append((role, [item]))
         return [self._turn(role, run) for role, run in runs]
 
-    def _turn(self, role: str, items: list[Json]) -> Json:
+    def _turn(self, role: str, items: list[Json]) -> Turn:
         if role == "tool":
             [item] = items
-            return self.turn(items, role, content=result_text(item), tool_call_id=answered_by(item))
+            return self.turn(items, role, result_text(item), None, answered_by(item))
         texts = [plain_text(item.get("content")) for item in items if is_message(item)]
         calls = [plain_call(item) for item in items if called_by(item)]
-        return self.turn(items, role, content="\n".join(texts) or None, tool_calls=calls)
+        return self.turn(items, role, "\n".join(texts) or None, calls)
 
     def written(self, message: wire.ChatMessage) -> list[Json]:
         content, calls = message["content"], message.get("tool_calls", ())
@@ -115,16 +128,59 @@ class Responses(Protocol):
             patched.insert(0, {"role": "assistant", "content": texts[0]})
         return patched
 
-    def window(self, messages: Sequence[Shown]) -> list[Json]:
+    def pieces(self, messages: Sequence[Shown]) -> list[Piece]:
         """A result that the broker wrote takes the type that its call expects."""
-        items = super().window([shown for step in _steps(messages) for shown in _clippable(step)])
-        custom = {item["call_id"] for item in items if item.get("type") == "custom_tool_call"}
-        return [
-            item | {"type": "custom_tool_call_output"}
-            if item.get("type") == "function_call_output" and item["call_id"] in custom
-            else item
-            for item in items
-        ]
+        pieces = super().pieces([shown for step in _steps(messages) for shown in _clippable(step)])
+        everything = [item for piece in pieces for item in piece.items]
+        custom = {item["call_id"] for item in everything if item.get("type") == "custom_tool_call"}
+
+        def typed(item: Json) -> Json:
+            is_custom = item.get("type") == "function_call_output" and item["call_id"] in custom
+            return item | {"type": "custom_tool_call_output"} if is_custom else item
+
+        return [piece._replace(items=list(map(typed, piece.items))) for piece in pieces]
+
+    def items_of(self, pieces: Iterable[tuple[Sequence[Json], bool]]) -> list[Json]:
+        """A trigger asks for one compaction, and is refused anywhere but at the end."""
+        items = super().items_of(pieces)
+        return [item for item in items[:-1] if item.get("type") != TRIGGER] + items[-1:]
+
+    def is_prompt(self, item: Json) -> bool:
+        return role_of(item) == "system"
+
+    def lasting(self, items: Sequence[Json]) -> list[Json]:
+        """The provider's own last compaction too, since only the provider can read it."""
+        prompts = [item for item in super().lasting(items) if item.get("type") != TRIGGER]
+        return [item for item in items if item.get("type") == COMPACTION][-1:] + prompts
+
+    def tools_in(self, options: Json, prompts: Sequence[Json]) -> list[Json]:
+        lists = (item.get("tools") for item in prompts if item.get("type") == TOOLS)
+        in_items = [tool for tools in lists if isinstance(tools, list) for tool in tools]
+        return [*super().tools_in(options, prompts), *(t for t in in_items if isinstance(t, dict))]
+
+    def with_tool(self, options: Json, prompts: list[Json], tool: Json) -> tuple[Json, list[Json]]:
+        """In the way that the client gives its own. Codex sends no `tools` to a current model."""
+        if options.get("tools") or not self.tools_in(options, prompts):
+            return super().with_tool(options, prompts, tool)
+        return options, [*prompts, {"type": TOOLS, "role": "developer", "tools": [tool]}]
+
+    def shown_tools(self, tools: Sequence[Json]) -> list[Json]:
+        return [{k: v for k, v in tool.items() if k not in _CREDENTIALS} for tool in tools]
+
+    def wants_one_value(self, options: Json) -> bool:
+        match options:
+            case {"text": {"format": {"type": "json_schema" | "json_object"}}}:
+                return True
+        return False
+
+    def as_asked(self, part: Json, asked: Json, own_tool: str | None) -> Json:
+        if isinstance(part.get("response"), dict):
+            return part | {"response": self.as_asked(part["response"], asked, own_tool)}
+        if "output" not in part or "type" in part:
+            return part
+        if own_tool and isinstance(part.get("tools"), list):
+            part = part | {"tools": [t for t in part["tools"] if t.get("name") != own_tool]}
+        return part | asked
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         described = {"name": name, "description": description, "parameters": parameters}
@@ -251,7 +307,7 @@ class _Reader(ReplyReader):
         return [item for item in chain(*self.rounds, self.items()) if not self._is_own(item)]
 
     def ending(self) -> list[Json]:
-        if not self._hides:
+        if not (self._hides or self.earlier_usage):
             return self.held
         whole = {"id": self.id, "output": self.visible(), "usage": self.total_usage() or None}
         return [

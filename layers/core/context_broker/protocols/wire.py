@@ -18,6 +18,8 @@ Content = str | Parts | None
 # The frame and the role.
 MESSAGE_TOKENS = 4
 NAME_CHARS = 64
+# Where a rough count will do.
+CHARS_A_TOKEN = 4
 # A signature or encrypted reasoning stands for about one token in this many characters.
 SEALED_CHARS_A_TOKEN = 5
 # Blocks that are no part of what a message says. A call is among its `tool_calls`.

@@ -45,7 +45,7 @@ def _turns(given: Json) -> list[Json]:
     """A session's message is a protocol's own items, with our fields beside them."""
     match given:
         case {"protocol": name, "items": list(items), **ours} if name in [*PROTOCOLS]:
-            turns = PROTOCOLS[name].turns(items)
+            turns = [turn.fields() for turn in PROTOCOLS[name].turns(items)]
             keys = [f"{ours['idempotency_key']}{'+' * n}" for n in range(len(turns))]
             return [ours | t | {"idempotency_key": k} for t, k in zip(turns, keys, strict=True)]
     return [given]

@@ -34,7 +34,7 @@ ORDER BY id;
 SELECT json_build_array(conversation_id, sequence_number) AS place, id, conversation_id,
        sequence_number, role, sender, recipient, coalesce(parts, to_json(content)) AS content,
        tool_calls, tool_call_id, model_name, priority, idempotency_key, repeat_count, discarded,
-       interrupted, pinned, original, created_at, utc_offset, metadata, digest, follows, aliases
+       aside, interrupted, pinned, original, created_at, utc_offset, metadata, digest, follows, aliases
 FROM messages m
 WHERE (conversation_id, sequence_number) > (%(id)s, %(number)s::integer)
   AND conversation_id IN (SELECT id FROM conversations)

@@ -21,6 +21,6 @@ WHERE conversation_id IN (
     NOT EXISTS (SELECT FROM conversations c WHERE c.id = given.conversation_id)
     OR EXISTS (
         SELECT FROM unnest(message_ids) AS source(id)
-        WHERE NOT EXISTS (SELECT FROM messages m WHERE m.id = source.id AND NOT m.discarded)
+        WHERE NOT EXISTS (SELECT FROM messages m WHERE m.id = source.id AND (m.aside OR NOT m.discarded))
     )
 );

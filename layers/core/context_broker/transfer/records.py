@@ -8,6 +8,7 @@ from uuid import UUID
 from pydantic import AfterValidator, AwareDatetime, ConfigDict, Field
 
 from context_broker.conversations.new_message import NewMessage
+from context_broker.conversations.store import Placed
 from context_broker.core import limits
 from context_broker.core.fields import YEARS, Input, Metadata, Name, local
 from context_broker.core.settings import Budget
@@ -64,14 +65,18 @@ class MessageRecord(NewMessage, Record):
     sequence_number: Annotated[Number, Field(ge=1)]
     repeat_count: Number = 1
     discarded: bool = False
+    aside: bool = False
     digest: Name | None = None
     follows: UUID | None = None
     aliases: list[Name] | None = None
     utc_offset: Minutes = 0
 
-    def as_said(self) -> NewMessage:
+    def placed(self) -> Placed:
         said_at = self.created_at and local(self.created_at, self.utc_offset)
-        return self.model_copy(update={"created_at": said_at})
+        place = self.digest, self.follows, self.aliases, self.discarded or self.aside, self.aside
+        return Placed(
+            self.model_copy(update={"created_at": said_at}), self.id, self.repeat_count, *place
+        )
 
 
 class WindowRecord(Record):

@@ -11,7 +11,6 @@ from pydantic import BaseModel
 from context_broker.conversations import store, titles
 from context_broker.conversations.creation import add_conversation
 from context_broker.conversations.erasure import Excerpt
-from context_broker.conversations.lineage import Link, link
 from context_broker.conversations.records import hold_conversation
 from context_broker.core.caller import Caller
 from context_broker.core.errors import InvalidInput
@@ -53,9 +52,7 @@ def _messages(target: Target, given: Sequence[records.MessageRecord]) -> None:
         where = {"id": conversation_id}
         [(updated_at,)] = tx.rows(SQL["updated_at"], where)
         # Erasure leaves gaps in the numbers, and a run stops at each.
-        for (_, discarded), numbered in groupby(
-            enumerate(its_own), lambda pair: (pair[1].sequence_number - pair[0], pair[1].discarded)
-        ):
+        for _, numbered in groupby(enumerate(its_own), lambda at: at[1].sequence_number - at[0]):
             run = [message for _, message in numbered]
             for message in run:
                 message.require_size("")
@@ -64,11 +61,9 @@ def _messages(target: Target, given: Sequence[records.MessageRecord]) -> None:
                     "its conversation here has gone past its place. To get it back, delete that "
                     "conversation and import again"
                 )
-            kept = [(message.as_said(), message.id, message.repeat_count) for message in run]
-            store.restore(tx, services, caller, conversation_id, kept, discarded=discarded)
-            link(tx, [Link(m.id, m.digest, m.follows, m.aliases) for m in run if m.digest])
-            if discarded:
-                ids, numbers = [m.id for m in run], [m.sequence_number for m in run]
+            store.restore(tx, services, caller, conversation_id, [m.placed() for m in run])
+            if replaced := [m for m in run if m.discarded and not m.aside]:
+                ids, numbers = [m.id for m in replaced], [m.sequence_number for m in replaced]
                 titles.withdraw(tx, services, Excerpt(conversation_id, ids, numbers))
         tx.run(SQL["keep_updated_at"], where | {"updated_at": updated_at})
 

@@ -1,5 +1,6 @@
 """Filling a layer, and the account of what each layer took."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from pydantic import Field
@@ -60,3 +61,20 @@ class Filling:
             last_sequence=last,
             method=self.layer.method,
         )
+
+
+def fill(
+    layers: Sequence[Layer],
+    allowances: Iterable[int],
+    room: int,
+    shown: Verbatim,
+    encoding: EncodingName,
+) -> list[Filling]:
+    """Each layer takes its allowance out of `room`, and then those that may take what is left."""
+    fillings = list(map(Filling, layers))
+    for each, allowance in zip(fillings, allowances, strict=True):
+        room -= each.take(min(allowance, room), shown, encoding)
+    for each in fillings:
+        if each.layer.takes_leftovers:
+            room -= each.take(room, shown, encoding)
+    return fillings

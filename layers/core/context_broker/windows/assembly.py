@@ -9,7 +9,8 @@ from context_broker.conversations.erasure import Erasure
 from context_broker.core.caller import Caller
 from context_broker.core.services import Services
 from context_broker.jobs.kinds import Job
-from context_broker.windows.exchanges import Turn, group
+from context_broker.protocols.turn import Turn
+from context_broker.windows.exchanges import group
 from context_broker.windows.history.builder import SummaryNeed
 from context_broker.windows.records import SQL, OpenWindow, Summary
 from context_broker.windows.registry import history_named, layers_of

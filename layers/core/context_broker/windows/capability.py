@@ -26,7 +26,7 @@ CAPABILITY = Capability(
         "semantic_messages": "windows.layers.recall:RecallLayer",
         "persistent": "windows.layers.persistent:PersistentLayer",
     },
-    tending=["windows.state:drop_idle"],
+    tending=["windows.state:drop_idle", "windows.seals:sweep"],
     erasers=["windows.assembly:erase"],
     after_change=["windows.state:drop_after_deletion"],
 )

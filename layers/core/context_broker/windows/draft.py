@@ -41,15 +41,20 @@ class Item:
     order: Any = 0
     # Reported by `explain`: why it was offered.
     details: Mapping[str, object] = field(default_factory=dict)
-    # The part of its message that it quotes. It stays if clipping took that part away.
+    # The part of its record that it quotes. It stays if what is shown of the record lacks that.
     passage: str = ""
 
     def cost(self, encoding: EncodingName) -> int:
         count = _quoted_cost if len(self.text) <= tokens.CACHED_CHARS else _quoted_cost.__wrapped__
         return count(self.text, encoding)
 
+    @property
+    def names(self) -> Sequence[str]:
+        """What it is known by. One that shows no record has only its text."""
+        return self.ids or [self.text]
+
     def repeats(self, shown: Verbatim) -> bool:
-        starts = (shown[id_] for id_ in self.ids if id_ in shown)
+        starts = (shown[name] for name in self.names if name in shown)
         return any(start is None or self.passage.strip() in start for start in starts)
 
 

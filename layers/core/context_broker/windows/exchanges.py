@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from context_broker.core.text import quote
 from context_broker.core.tokens import STORED, EncodingName
 from context_broker.protocols import wire
-from context_broker.protocols.base import Original, Shown, cost_of
+from context_broker.protocols.base import cost_of
+from context_broker.protocols.turn import Original, Shown, Turn
 
 # Quoted text never gets the authority of the system role.
 ROLE = "user"
@@ -27,26 +28,6 @@ def quoted_message(about: str, texts: Iterable[str], note: str = ONLY_DATA) -> w
 
 
 NO_RESULT = "[no result was recorded for this call]"
-
-
-class Turn(NamedTuple):
-    """A stored message."""
-
-    id: str
-    sequence_number: int
-    role: str
-    sender: str
-    content: wire.Content
-    tool_calls: wire.Parts | None
-    tool_call_id: str | None
-    created_at: datetime
-    tokens: int
-    token_offset: int
-    original: Original | None = None
-
-    @property
-    def text(self) -> str:
-        return wire.full_text(self.content, self.tool_calls)
 
 
 class Rendered(NamedTuple):

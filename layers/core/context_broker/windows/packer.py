@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from context_broker.conversations.records import indexed_text
 from context_broker.core.tokens import EncodingName
 from context_broker.protocols import PROTOCOLS, wire
-from context_broker.windows.account import HELD, SYSTEM, Filling, Tier
+from context_broker.protocols.turn import Turn
+from context_broker.windows.account import HELD, SYSTEM, Filling, Tier, fill
 from context_broker.windows.clips import clip_alone, clip_exchange
 from context_broker.windows.draft import Draft, Layer, ToolItem, ToolLayer
-from context_broker.windows.exchanges import MEMORY, ROLE, Exchange, Rendered, Turn, as_quote, group
+from context_broker.windows.exchanges import MEMORY, ROLE, Exchange, Rendered, as_quote, group
 from context_broker.windows.explanation import Choices, Explanation
 
 # Providers add these after the last message, to start the reply.
@@ -69,6 +70,7 @@ class Window:
     tools: Sequence[ToolItem] = ()
     # How many of the first messages a compaction leaves as they are.
     stable: int = 0
+    fillings: Sequence[Filling] = ()
 
     @property
     def tokens(self) -> int:
@@ -118,12 +120,7 @@ def _packed(frame: Frame, draft: Draft, explain: bool, *, has_notes: bool = True
     shown |= {turn.id: None for each in system for turn in each.turns}
 
     spare = frame.room - sum([exchange.tokens for exchange in (*older, *recent)])
-    fillings = [Filling(layer) for layer in draft.layers]
-    for filling, allowance in zip(fillings, reserved, strict=True):
-        spare -= filling.take(min(allowance, spare), shown, encoding)
-    for filling in fillings:
-        if filling.layer.takes_leftovers:
-            spare -= filling.take(spare, shown, encoding)
+    fillings = fill(draft.layers, reserved, spare, shown, encoding)
 
     rendered, stable, notes = _in_order(frame, fillings, older, recent, has_notes)
     tiers = {SYSTEM: _tier_of(system)} if system else {}
@@ -153,6 +150,7 @@ def _packed(frame: Frame, draft: Draft, explain: bool, *, has_notes: bool = True
         warnings=warnings,
         explanation=Choices(*choices).explained(rendered) if explain else None,
         stable=stable,
+        fillings=fillings,
     )
 
 

@@ -4,10 +4,10 @@ w.id, w.conversation_id, w.participant_id, w.build_type, w.max_token_budget, w.c
 -- name: create_window
 -- With no `budget`, because the provider did not say, a window that exists keeps the one it has.
 INSERT INTO context_windows AS w
-    (tenant, conversation_id, participant_id, build_type, requested_tokens, max_token_budget)
+    (tenant, conversation_id, participant_id, build_type, requested_tokens, max_token_budget, is_sealed)
 VALUES (
     %(tenant)s, %(conversation_id)s, %(participant_id)s, %(build_type)s, %(requested)s,
-    coalesce(%(budget)s::integer, %(fallback)s::integer)
+    coalesce(%(budget)s::integer, %(fallback)s::integer), true
 )
 ON CONFLICT (tenant, conversation_id, participant_id, build_type, requested_tokens)
 DO UPDATE SET max_token_budget = coalesce(%(budget)s::integer, w.max_token_budget), read_at = now()
@@ -23,7 +23,7 @@ LIMIT %(limit)s OFFSET %(offset)s;
 -- name: open_windows
 SELECT w.id, w.conversation_id, w.build_type, w.max_token_budget AS budget, c.user_id, c.project,
        c.collection, c.total_messages, c.total_tokens, c.last_sequence, w.compressed_through,
-       w.strategy,
+       w.strategy, w.is_sealed,
        extract(epoch FROM now() - w.read_at)::float8 AS unread_seconds,
        (
            SELECT min(sequence_number) FROM messages
@@ -49,7 +49,7 @@ CASE WHEN tokens > %(budget)s::integer AND length(content) > %(budget)s::integer
     THEN left(content, %(budget)s::integer * 65) || right(content, %(budget)s::integer * 65)
     ELSE content
 END,
-tool_calls, tool_call_id, created_at, tokens, token_offset, original, parts;
+tool_calls, tool_call_id, created_at, tokens, token_offset, original, false, parts;
 
 -- name: system_turns
 SELECT {columns} FROM messages
@@ -225,12 +225,20 @@ ORDER BY key
 ON CONFLICT (tenant, window_id, name) DO UPDATE SET body = excluded.body, saved_at = now();
 
 -- name: drop_states
--- Layers quote a user's other conversations and facts, and what belongs to no user.
+-- Layers quote a user's other conversations and facts, and what belongs to no user. An erasure
+-- takes them all, since a layer need not say what it quotes.
 DELETE FROM window_states
-WHERE IN_SCOPE AND (
-    conversation_id = ANY(%(records)s::uuid[])
-    OR name = 'layers' AND (%(shared)s OR user_id IS NULL OR user_id = ANY(%(users)s::text[]))
-);
+WHERE IN_SCOPE AND name = 'layers'
+  AND (%(shared)s OR user_id IS NULL OR user_id = ANY(%(users)s::text[]))
+  AND (%(is_erasure)s OR EXISTS (
+      SELECT FROM unnest(%(records)s::text[]) AS id WHERE strpos(body::text, id) > 0
+  ));
+
+-- name: owners
+SELECT user_id FROM conversations WHERE id = ANY(%(ids)s::uuid[]) AND user_id IS NOT NULL;
+
+-- name: drop_own_states
+DELETE FROM window_states WHERE IN_SCOPE AND conversation_id = ANY(%(ids)s::uuid[]);
 
 -- name: drop_idle_states
 DELETE FROM window_states WHERE IN_SCOPE AND saved_at < now() - %(days)s * interval '1 day';

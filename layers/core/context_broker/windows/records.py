@@ -45,6 +45,7 @@ class OpenWindow:
     unread_seconds: float = 0
     system_sequence: int | None = None
     has_pins: bool = False
+    is_sealed: bool = False
     # What earlier reads left, by name, and how many deletions the tenant had seen at this one.
     saved: dict[str, Any] | None = None
     deletions: int | None = None

@@ -13,7 +13,6 @@ from context_broker.jobs.outbox import JobRequest
 from context_broker.windows import state
 from context_broker.windows.capability import ASSEMBLY
 from context_broker.windows.draft import Draft
-from context_broker.windows.history.builder import Builder
 from context_broker.windows.layers.builder import drafted
 from context_broker.windows.packer import Window, pack
 from context_broker.windows.records import SQL, OpenWindow
@@ -80,8 +79,8 @@ def live_window(
     return replace(window, budget=budget)
 
 
-def draft_of(source: Source, history: Builder | None = None) -> Draft:
-    draft = drafted(source, history or history_named(source.build_type.history), layers_of)
+def draft_of(source: Source) -> Draft:
+    draft = drafted(source, history_named(source.build_type.history), layers_of)
     if source.recent and source.recent[-1] not in draft.exchanges[-1:]:
         older = [each for each in draft.exchanges if each is not source.recent[-1]]
         draft = replace(draft, exchanges=[*older, source.recent[-1]])
@@ -110,7 +109,6 @@ def retrieve(
 def record_read(source: Source, *, peek: bool = False) -> None:
     """Keep what the next read needs, and have the workers catch up."""
     services, caller, window = source.services, source.caller, source.window
-    peek = peek or bool(source.live and source.live.peeks)
     if source.to_save and window.total_messages and not peek:
         with source.connect() as session:
             state.save(session, window, source.to_save)

@@ -4,21 +4,19 @@ from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
-from uuid import uuid4
 
-from context_broker.conversations.new_message import NewMessage
 from context_broker.core import limits
 from context_broker.core.caller import Caller
 from context_broker.core.services import Services
 from context_broker.db.database import Session
+from context_broker.protocols.turn import Turn
 from context_broker.search.corpus import Vectors
 from context_broker.search.terms import names_a_topic
 from context_broker.windows.clips import clip_exchange, with_only
-from context_broker.windows.exchanges import Exchange, Turn, group
+from context_broker.windows.exchanges import Exchange, group
 from context_broker.windows.packer import Frame
 from context_broker.windows.records import SQL, OpenWindow, Summary
 from context_broker.windows.registry import history_named
@@ -42,27 +40,16 @@ EXCHANGE_MESSAGES = 2 * limits.TOOL_CALLS
 
 @dataclass(frozen=True, slots=True)
 class Live:
-    """A window for a chat request, whose newest turns may be unstored."""
+    """A window for a chat request, which brings its newest turns itself."""
 
-    unstored: Sequence[NewMessage] = ()
+    # They have their numbers and their tokens.
+    turns: Sequence[Turn] = ()
     # Whether the stored system prompt goes in. A request usually brings its own.
     keeps_prompt: bool = False
     # The tool with which the model can read what is cleared, if it has one.
     reader: str | None = None
-    # The request's own last message. Another request may have stored more since.
+    # The last message to take from the store.
     through: int = limits.INTEGER - 1
-    # Whether it is only looked at, and so saves nothing for the next read.
-    peeks: bool = False
-
-    def turns(self, window: OpenWindow) -> list[Turn]:
-        turns, offset, now = [], window.total_tokens, datetime.now(UTC)
-        for sequence, new in enumerate(self.unstored, window.last_sequence + 1):
-            said = new.role, new.speaker, new.content, new.tool_calls, new.tool_call_id
-            turns.append(
-                Turn(str(uuid4()), sequence, *said, now, cost := new.tokens, offset, new.original)
-            )
-            offset += cost
-        return turns
 
 
 class Source:
@@ -187,7 +174,7 @@ class Source:
         """The user's messages before some exchanges, newest first: a roomful, or `limit`."""
         before = exchanges[0].first_sequence if exchanges else 0
         found = [
-            turn for turn in self._unstored if turn.role == "user" and turn.sequence_number < before
+            turn for turn in self._brought if turn.role == "user" and turn.sequence_number < before
         ]
         found.reverse()
         if len(found) < limit and before > 1 and self.window.total_messages:
@@ -206,8 +193,8 @@ class Source:
     def turns_between(self, after: int, before: int, limit: int, *, tokens: int) -> list[Turn]:
         """Oldest first. A message of more than `tokens` may come with only its start."""
         bounds = {"after": after, "before": min(before, self._end), "limit": limit}
-        unstored = (turn for turn in self._unstored if after < turn.sequence_number < before)
-        return [*self._turns("turns_after", **bounds, budget=tokens), *unstored][:limit]
+        brought = (turn for turn in self._brought if after < turn.sequence_number < before)
+        return [*self._turns("turns_after", **bounds, budget=tokens), *brought][:limit]
 
     def turns_until(self, after: int, before: int, limit: int, tokens: int) -> list[Turn]:
         """Oldest first: the last `limit` between two messages, or fewer if over `tokens`."""
@@ -215,10 +202,8 @@ class Source:
         stored = self._turns(
             "turns_before", after=after, before=min(before, self._end), limit=limit, **spent
         )
-        return [
-            *stored[::-1],
-            *(turn for turn in self._unstored if after < turn.sequence_number < before),
-        ]
+        brought = (turn for turn in self._brought if after < turn.sequence_number < before)
+        return [*stored[::-1], *brought][-limit:]
 
     def last_before(self, sequence: int) -> int:
         """The sequence number before this one, passing over the system prompt."""
@@ -229,6 +214,7 @@ class Source:
         """A run asks twice, and one query serves both while no recent exchange is a request."""
         if (
             self.logs_steps
+            and not self._brought
             and limit <= MOST_REQUESTS
             and (recent := self.recent)
             and recent[0].first_sequence <= before
@@ -254,9 +240,18 @@ class Source:
         self._prompt_range = {"prompt_from": first, "prompt_to": first + len(run) - 1}
         return run
 
-    @cached_property
-    def _unstored(self) -> list[Turn]:
-        return self.live.turns(self.window) if self.live else []
+    @property
+    def _brought(self) -> Sequence[Turn]:
+        return self.live.turns if self.live else ()
+
+    def _newest_brought(self, clipped: int) -> Sequence[Turn]:
+        """Enough to fill the room twice, from the start of an exchange."""
+        turns, spent = self._brought, 0
+        for start in reversed(range(len(turns))):
+            spent += clipped if turns[start].tokens > self.room else turns[start].tokens
+            if spent > 2 * self.room and turns[start].role != "tool":
+                return turns[start:]
+        return turns
 
     @property
     def _end(self) -> int:
@@ -280,7 +275,8 @@ class Source:
         clipped = int(room * OVERSIZED_SHARE)
         typical = window.total_tokens / window.total_messages if window.total_tokens else room
         page = int(1.25 * room / min(typical, self.tuning.tokens_per_message_estimate)) + 4
-        turns = self._unstored[::-1]
+        turns = [*reversed(self._newest_brought(clipped))]
+        is_enough = len(turns) < len(self._brought)
         # What stored counts must add up to. It grows when they prove to be more than is rendered.
         wanted = room
         while True:
@@ -288,7 +284,7 @@ class Source:
             found = self._turns(
                 "turns_before",
                 after=0,
-                before=before,
+                before=0 if is_enough else before,
                 limit=page,
                 tokens=wanted,
                 room=room,
@@ -296,7 +292,7 @@ class Source:
             )
             turns += found
             spent = sum([clipped if turn.tokens > room else turn.tokens for turn in found])
-            everything = not found or (len(found) < page and spent <= wanted)
+            everything = not is_enough and (not found or (len(found) < page and spent <= wanted))
             if not everything and (edge := turns[-1]).role == "tool":
                 rest = self._exchange_at(edge.sequence_number)
                 if rest and rest[0].tool_calls:
@@ -315,11 +311,13 @@ class Source:
                 most = max(limit, 2 * clipped * is_request)
                 exchanges[n] = clip_exchange(exchanges[n], most, self.encoding) or exchanges[n]
             wanted = room - others - sum(exchanges[n].tokens for n in large)
-            if everything or wanted < 0:
+            if everything or is_enough or wanted < 0:
                 return exchanges, everything
             page *= 2
 
     def _turns(self, query: str, **bounds: int) -> list[Turn]:
+        if bounds.get("before", limits.INTEGER) <= 1:
+            return []
         parameters = self.where | self._prompt_range | {"budget": self.window.budget} | bounds
         with self.connect() as session:
             rows = session.rows(_TURNS[query], parameters)

@@ -17,8 +17,9 @@ from context_broker.core.services import Services
 from context_broker.core.settings import Budget
 from context_broker.core.tool import Need, tool
 from context_broker.protocols import PROTOCOLS, wire
-from context_broker.protocols.base import ProtocolName
 from context_broker.protocols.native import with_native
+from context_broker.protocols.turn import ProtocolName
+from context_broker.windows import seals
 from context_broker.windows.account import SYSTEM, Tier
 from context_broker.windows.explanation import Explanation
 from context_broker.windows.history.tiered import Tiered
@@ -171,6 +172,12 @@ def conv_retrieve_context(request: RetrieveContext, caller: Caller, services: Se
     record = open_window(services, caller, request.context_window_id)
     read = partial(retrieve, services, caller, explain=request.explain, peek=request.peek)
     window = read(record, request.query)
+    if request.format != "text" and (request.native or request.protocol == "messages"):
+        layers = build_type_named(WindowSettings.of(services), record.build_type).beside_history
+        with services.db.connect(caller.scope) as session:
+            window = seals.with_valid_thinking(
+                session, record, window, has_layers=bool(layers), peek=request.peek
+            )
     protocol, text, system = PROTOCOLS[request.protocol or "chat"], None, None
     if request.format == "text":
         messages, budget = [], record.budget

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from context_broker.core.text import Json
 from context_broker.protocols import wire
 from context_broker.windows.clips import clip_exchange
 from context_broker.windows.draft import Draft, Item, Layer
@@ -186,10 +187,9 @@ def _heading(source: Source) -> str:
 def _steps_before(source: Source, start: int) -> tuple[int, list[Step]]:
     """The saved steps and those since, and the first message that they stand for."""
     since, after, steps = 1, 0, []
-    with source.connect() as session:
-        for (saved,) in session.rows(SQL["state"], {"id": source.window.id, "name": "steps"}):
-            since, after = saved["since"], min(saved["before"], start) - 1
-            steps = [step for step in map(Step._make, saved["steps"]) if step.number < start]
+    if saved := _saved_steps(source):
+        since, after = saved["since"], min(saved["before"], start) - 1
+        steps = [step for step in map(Step._make, saved["steps"]) if step.number < start]
     turns = source.turns_until(after, start, 2 * MOST_STEPS, ROOMS_READ * source.room)
     if (
         turns
@@ -199,6 +199,15 @@ def _steps_before(source: Source, start: int) -> tuple[int, list[Step]]:
         since, steps = turns[0].sequence_number, []
     steps += [step for exchange in group(turns, source.encoding) for step in steps_of(exchange)]
     return since, work_log.folded(steps, min(max(source.room // TOKENS_A_STEP, 50), MOST_STEPS))
+
+
+def _saved_steps(source: Source) -> Json | None:
+    """They are large, so a window's are read only now. A chat request brings its branch's own."""
+    if source.live:
+        return source.saved.get("steps")
+    with source.connect() as session:
+        rows = session.rows(SQL["state"], {"id": source.window.id, "name": "steps"})
+    return rows[0][0] if rows else None
 
 
 def _summaries(

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from context_broker.db.database import as_json
 from context_broker.jobs.kinds import Job
-from context_broker.windows.account import LEFT_OUT_SHOWN, Filling
+from context_broker.windows.account import LEFT_OUT_SHOWN, fill
 from context_broker.windows.draft import Draft, Item, Layer
 from context_broker.windows.history.builder import Builder
 from context_broker.windows.source import Source
@@ -23,6 +23,8 @@ class LayerBuilder(ABC):
     heading: ClassVar[str]
     # A late layer depends on this turn, and goes just before the newest user message.
     late: ClassVar[bool] = True
+    # It shows the conversation's own past, so a chat gets it only when it is compacted.
+    follows_compaction: ClassVar[bool] = False
 
     def __init__(self, source: Source, name: str, share: float) -> None:
         self.source, self.name, self.share = source, name, share
@@ -103,13 +105,9 @@ def _settled(source: Source, draft: Draft, layers: Sequence[Layer], room: int) -
         for turn in each.turns
         if not any(r.clipped for r in each.rendered)
     )
-    fillings = list(map(Filling, layers))
-    for each in fillings:
-        room -= each.take(min(round(each.layer.share * source.room), room), shown, source.encoding)
-    for each in fillings:
-        room -= each.take(room * each.layer.takes_leftovers, shown, source.encoding)
+    allowances = (round(each.share * source.room) for each in layers)
     settled = []
-    for each in fillings:
+    for each in fill(layers, allowances, room, shown, source.encoding):
         places = sorted(range(len(each.layer.items)), key=lambda place: place not in each.chosen)
         items = [each.layer.items[place] for place in places[: len(each.chosen) + LEFT_OUT_SHOWN]]
         settled.append(

@@ -35,7 +35,7 @@ class PersistentLayer(LayerBuilder):
     """It depends only on where the verbatim text starts, so it changes when the summaries do."""
 
     heading = "Earlier messages worth keeping"
-    late = False
+    late, follows_compaction = False, True
 
     def prepare(self, job: Job) -> bool:
         need = history_need(self.source, self.source.history_tokens)

@@ -14,10 +14,11 @@ from context_broker.core.secrets import redact
 from context_broker.db.database import as_json
 from context_broker.jobs.kinds import Job
 from context_broker.models.prompts import ask, items_in
+from context_broker.protocols.turn import Turn
 from context_broker.search import index
 from context_broker.search.passages import sentences
 from context_broker.search.terms import terms, words
-from context_broker.windows.exchanges import Turn, attributed
+from context_broker.windows.exchanges import attributed
 from context_broker.windows.history.builder import SummaryNeed
 from context_broker.windows.records import SQL
 from context_broker.windows.source import Source

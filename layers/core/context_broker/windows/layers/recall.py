@@ -9,10 +9,11 @@ from context_broker.conversations.matches import ConversationFilter, Found, find
 from context_broker.conversations.records import SQL
 from context_broker.core.caller import Scope
 from context_broker.core.fields import local
+from context_broker.protocols.turn import Turn
 from context_broker.search.corpus import Collections, Corpus
 from context_broker.search.dates import periods
 from context_broker.windows.draft import Draft, Item
-from context_broker.windows.exchanges import Turn, attributed
+from context_broker.windows.exchanges import attributed
 from context_broker.windows.layers.builder import LayerBuilder
 from context_broker.windows.source import Source
 

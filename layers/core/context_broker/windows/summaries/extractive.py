@@ -10,9 +10,10 @@ from context_broker.core import tokens
 from context_broker.core.secrets import redact
 from context_broker.core.tokens import STORED
 from context_broker.protocols import wire
+from context_broker.protocols.turn import Turn
 from context_broker.search.passages import sentences
 from context_broker.search.terms import CHATTER, stem, terms, words
-from context_broker.windows.exchanges import Exchange, Turn, group
+from context_broker.windows.exchanges import Exchange, group
 from context_broker.windows.summaries.steps import steps_of
 from context_broker.windows.summaries.work_log import brief_line
 

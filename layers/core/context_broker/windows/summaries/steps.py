@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 from context_broker.core.secrets import redact
 from context_broker.core.text import Json, clean
 from context_broker.protocols import wire
+from context_broker.protocols.turn import Turn
 from context_broker.search.passages import sentences
 from context_broker.windows.excerpts import ERROR
-from context_broker.windows.exchanges import Exchange, Turn
+from context_broker.windows.exchanges import Exchange
 
 # Of a longer result, only the start and the end are read.
 READ_CHARS = 24_000

@@ -11,8 +11,8 @@ from context_broker.core.secrets import redact
 from context_broker.core.services import Services
 from context_broker.core.tokens import STORED
 from context_broker.models.prompts import ask
+from context_broker.protocols.turn import Turn
 from context_broker.windows.excerpts import shortened
-from context_broker.windows.exchanges import Turn
 from context_broker.windows.settings import WindowSettings
 from context_broker.windows.summaries import extractive
 

@@ -1,0 +1,122 @@
+"""The memory that goes with a user's turn: what bears on it, and the conversation has not had."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from context_broker.chat import path
+from context_broker.chat.history import digest
+from context_broker.chat.position import Position
+from context_broker.chat.recipe import KEPT_SHARE, Recipe
+from context_broker.chat.settings import ChatSettings
+from context_broker.protocols import wire
+from context_broker.protocols.plan import Checkpoint, Insertion, Plan
+from context_broker.protocols.turn import Turn
+from context_broker.windows.account import Filling, fill
+from context_broker.windows.draft import Draft, Layer
+from context_broker.windows.exchanges import Exchange, Rendered
+from context_broker.windows.registry import history_named, layers_of
+from context_broker.windows.retrieval import record_read
+from context_broker.windows.source import Live
+
+
+def insertion_for(position: Position, recipe: Recipe, plan: Plan, room: int) -> Insertion | None:
+    """For the user's newest turn."""
+    asked = max(place for place, turn in enumerate(plan.turns) if turn.role == "user")
+    sent = plan.turns[plan.first_whole :]
+    turns = [_as_text(turn) for turn in path.numbered(position, sent, 4 * len(sent)) if turn]
+    if not turns:
+        return None
+    ceiling = ChatSettings.of(position.services).chat.max_memory_tokens
+    shares = sum(recipe.definition(position).beside_history.values())
+    # The layers divide the ceiling as they would a window.
+    budget = min(
+        room - plan.protocol.fixed_cost(plan.options, plan.prompts), ceiling / (shares or 1)
+    )
+    said = [turn for turn in turns if turn.role != "tool"]
+    live = Live(said, through=0 if position.is_aside else turns[0].sequence_number - 1)
+    source = recipe.source(position, room, live, int(budget))
+    history = Draft([Exchange([turn], [_rendered(turn)], 0) for turn in turns])
+    layers = [
+        _news(replace(each.layer(history), share=each.share), turns)
+        for each in layers_of(source)
+        if each.is_offered() and not each.follows_compaction
+    ]
+    record_read(source, peek=True)
+
+    had = _had(plan)
+    most = int(shares * source.room)
+    if not (plan.checkpoint or any(turn.role == "assistant" for turn in sent)):
+        most = min(most, room - plan.body.tokens)  # No compaction could make room.
+    allowances = (round(each.share * source.room) for each in layers)
+    fillings = fill(layers, allowances, most, had, source.encoding)
+    through = 0
+    if (checkpoint := plan.checkpoint) and not any(i.memory and i.through for i in plan.insertions):
+        summaries = _late_summaries(position, recipe, checkpoint, room)
+        fillings[:0] = fill(summaries, [ceiling] * len(summaries), ceiling, had, source.encoding)
+        through = checkpoint.through if summaries else 0
+    own = next((turn for turn in reversed(turns) if turn.role == "user"), plan.turns[asked])
+    return inserted(fillings, plan.depth + asked, plan.turns[asked], own.id, through)
+
+
+def inserted(
+    fillings: Sequence[Filling], depth: int, turn: Turn, id_: str, through: int = 0
+) -> Insertion | None:
+    """On a turn that is stored as `id_`. None if there is nothing to add."""
+    if not (text := "\n".join(each.message()["content"] for each in fillings if each.chosen)):
+        return None
+    quoted, sources = quoted_in(fillings)
+    return Insertion(
+        depth=depth,
+        digest=digest(turn),
+        quoted=quoted,
+        sources=[*sources, id_],
+        through=through,
+        memory=text,
+    )
+
+
+def quoted_in(fillings: Iterable[Filling]) -> tuple[dict[str, str | None], list[str]]:
+    """What they show by id, and the ids of all that they came from."""
+    items = [item for each in fillings for item in each.items()]
+    homes = (item.details.get("conversation_id") for item in items)
+    sources = {*(id_ for item in items for id_ in item.ids), *map(str, filter(None, homes))}
+    return {name: item.passage for item in items for name in item.names}, sorted(sources)
+
+
+def _had(plan: Plan) -> dict[str, str | None]:
+    had: dict[str, str | None] = {}
+    for record in plan.records:
+        for name, passage in record.quoted.items():
+            before = had.get(name, "")
+            had[name] = None if before is None or passage is None else f"{before}\n{passage}"
+    return had
+
+
+def _late_summaries(
+    position: Position, recipe: Recipe, checkpoint: Checkpoint, room: int
+) -> list[Layer]:
+    """Those that were not ready for a checkpoint go with a later turn, and leave it as it is."""
+    if not checkpoint.is_behind:
+        return []
+    live = Live(through=checkpoint.through)
+    source = recipe.source(position, room, live, int(room * KEPT_SHARE))
+    draft = history_named(source.build_type.history).fit(source, source.history_tokens)
+    summaries = [each for each in draft.layers if all(item.ids for item in each.items)]
+    return [] if source.wants_assembly else summaries
+
+
+def _news(layer: Layer, turns: Sequence[Turn]) -> Layer:
+    """Without what the request says itself, as one that is a copy of another chat does."""
+    said = "\n".join(str(turn.content) for turn in turns)
+    items = [item for item in layer.items if not item.passage or item.passage.strip() not in said]
+    return replace(layer, items=items)
+
+
+def _as_text(turn: Turn) -> Turn:
+    text = wire.plain_text(turn.content)
+    cost = wire.MESSAGE_TOKENS + len(text) // wire.CHARS_A_TOKEN
+    return turn._replace(content=text, tool_calls=None, original=None, tokens=cost)
+
+
+def _rendered(turn: Turn) -> Rendered:
+    return Rendered({"role": turn.role, "content": turn.content}, turn.tokens, turn)

@@ -1,0 +1,115 @@
+"""The turns that lead to a request, as they are stored."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+from uuid import UUID
+
+from context_broker.chat.history import digest
+from context_broker.chat.position import Position
+from context_broker.chat.tree import MOST_TURNS
+from context_broker.core import tokens
+from context_broker.db.database import Session, queries
+from context_broker.protocols.base import Protocol
+from context_broker.protocols.turn import Shown, Turn
+from context_broker.windows.exchanges import MEMORY, Rendered, group
+
+SQL = queries(__package__, "path.sql")
+
+_WHOLE = SQL["path"].format(columns=SQL["whole"])
+_OUTLINE = SQL["path"].format(columns=SQL["outline"])
+
+
+class Path(NamedTuple):
+    """A way back from a stored message."""
+
+    conversation_id: UUID
+    last: UUID | None
+    # Through every current turn, or else only through those that each follows.
+    is_whole: bool
+
+    def turns(self, session: Session, count: int, tokens: int = -1) -> list[Turn]:
+        """Oldest first: the last `count`, and more until those before the last pass `tokens`."""
+        where = self._asdict() | {"count": count, "tokens": tokens}
+        return list(map(Turn._make, session.rows(_WHOLE, where)))
+
+
+class _Stored(NamedTuple):
+    id: str
+    sequence_number: int
+    role: str
+    sender: str
+    created_at: datetime
+    token_offset: int
+    digest: str | None
+    # Something was erased here or later.
+    is_before_erasure: bool
+
+
+def written(protocol: Protocol, turns: Sequence[Turn]) -> list[Turn]:
+    """Stored turns as a client would send them, with every call answered."""
+    rendered = [each for exchange in group(turns, tokens.STORED) for each in exchange.rendered]
+    found: list[Turn] = []
+    for each, (items, joins) in zip(rendered, protocol.pieces(shown(rendered)), strict=True):
+        turn = each.turn or protocol.turn([], "tool", each.message["content"])
+        found.append(turn.with_items(protocol.name, [*items])._replace(joins=joins))
+    return found
+
+
+def shown(rendered: Sequence[Rendered]) -> list[Shown]:
+    """Some providers refuse a name, so one is sent only where it tells two speakers apart."""
+    turns = (each.turn for each in rendered if each.turn and each.turn.role != "tool")
+    speakers = {(turn.role, turn.sender) for turn in turns if turn.sender != MEMORY}
+    if len(speakers) > len({role for role, _ in speakers}):
+        return [each.shown for each in rendered]
+    return [
+        each.shown._replace(message={k: v for k, v in each.message.items() if k != "name"})
+        for each in rendered
+    ]
+
+
+def numbered(
+    position: Position, turns: Sequence[Turn], limit: int = MOST_TURNS
+) -> list[Turn | None]:
+    """The last turns of a request's history, each with the id and the number that it is stored by.
+
+    One that the client has cut or summarised stands in for the stored turn at its place. One that
+    has been erased is None, so that nothing is made from it again.
+    """
+    count = len(turns) - min(len(position.unstored), len(turns))
+    known, waiting = turns[:count], turns[count:]
+    found: list[Turn | None] = [turn if turn.id else None for turn in known]
+    if known and not any(found):
+        path = Path(position.conversation_id, position.question, is_whole=False)
+        where = path._asdict() | {"count": limit, "tokens": -1}
+        rows = position.services.db.rows(position.caller.scope, _OUTLINE, where)
+        found = _aligned(known, list(map(_Stored._make, rows)))
+    entries, now = position.waiting[len(position.waiting) - len(waiting) :], datetime.now(UTC)
+    first = position.through + len(position.waiting) - len(waiting) + 1
+    return found + [
+        turn._replace(id=str(entry.id), sequence_number=number, created_at=now)
+        for number, (turn, entry) in enumerate(zip(waiting, entries, strict=True), first)
+    ]
+
+
+def _aligned(turns: Sequence[Turn], stored: Sequence[_Stored]) -> list[Turn | None]:
+    places: dict[str | None, list[int]] = {}
+    for place, each in enumerate(stored):
+        places.setdefault(each.digest, []).append(place)
+    found: list[Turn | None] = []
+    end = len(stored)
+    for turn in reversed(turns):
+        same = places.get(digest(turn), [])
+        while same and same[-1] >= end:
+            same.pop()
+        last = stored[end - 1] if end else None
+        stands_in = last and last.role == turn.role and not (last.digest and last.is_before_erasure)
+        if stands_in or same:
+            each = stored[end := same[-1] if same else end - 1]
+            found.append(turn._replace(**{name: getattr(each, name) for name in _OF_THE_STORE}))
+        else:
+            found.append(None)
+    return found[::-1]
+
+
+_OF_THE_STORE = ("id", "sequence_number", "sender", "created_at", "token_offset")

@@ -1,0 +1,35 @@
+-- name: whole
+-- In the order of a Turn.
+m.id::text, sequence_number, role, sender, coalesce(parts, to_json(content)), tool_calls,
+tool_call_id, m.created_at, tokens, token_offset, original, false;
+
+-- name: outline
+m.id::text, sequence_number, role, sender, m.created_at, token_offset, digest,
+sequence_number <= (SELECT erased_through FROM conversations WHERE id = %(conversation_id)s);
+
+-- name: path
+-- A turn with no link, or whose link has been erased, follows the current one before it.
+SELECT {columns} FROM (
+    WITH RECURSIVE back AS (
+        SELECT id, sequence_number AS number, follows, digest IS NULL AS is_unlinked,
+               0::bigint AS spent, 1 AS count
+        FROM messages WHERE id = %(last)s AND conversation_id = %(conversation_id)s
+        UNION ALL
+        SELECT before.id, before.sequence_number, before.follows, before.digest IS NULL,
+               spent + before.tokens, count + 1
+        FROM back, LATERAL (
+            (SELECT * FROM messages WHERE NOT %(is_whole)s AND id = back.follows)
+            UNION ALL (
+                SELECT * FROM messages
+                WHERE conversation_id = %(conversation_id)s AND sequence_number < back.number
+                  AND NOT discarded AND (%(is_whole)s OR is_unlinked OR back.follows IS NOT NULL)
+                ORDER BY sequence_number DESC
+                LIMIT 1
+            )
+            LIMIT 1
+        ) AS before
+        WHERE spent <= %(tokens)s OR count < %(count)s
+    )
+    SELECT id, count FROM back
+) AS found, LATERAL (SELECT * FROM messages WHERE id = found.id LIMIT 1) AS m
+ORDER BY count DESC;

@@ -1,0 +1,180 @@
+"""Storing what the proxy added to a request, and finding it again for the next one."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+from uuid import UUID, uuid5
+
+from context_broker.chat.erasure import SQL, part_of
+from context_broker.chat.history import digest
+from context_broker.chat.position import Position
+from context_broker.core.text import Json, clean_json
+from context_broker.db.database import Session, as_json
+from context_broker.protocols import measures
+from context_broker.protocols.plan import Checkpoint, Insertion, Plan, Record
+from context_broker.protocols.thinking import Seal
+from context_broker.protocols.turn import ProtocolName, Turn
+
+_KINDS: dict[str, type[Record]] = {"insertion": Insertion, "checkpoint": Checkpoint}
+
+
+class Note(NamedTuple):
+    """How a request was made. It holds none of its text."""
+
+    protocol: ProtocolName
+    model: str
+    build_type: str
+    # What its window is stored for. A first turn has none yet.
+    budget: int
+    tokens: int
+    # The depth and the digest of its last turn, and how many turns it sent whole.
+    depth: int
+    digest: str
+    turns: int
+    # Whether those were every turn on the path, and not only the branch that led to the last.
+    is_whole_path: bool
+    # How many items of its own reply's rounds it ended with.
+    hidden: int
+    agent: str | None
+    project: str | None
+
+
+class Earlier(NamedTuple):
+    """A request that was sent, with those of its records that have not gone since."""
+
+    note: Note
+    records: Sequence[Record]
+    # Parts of its body beside the history, by id. They are None unless they were asked for.
+    preambles: Mapping[str, Json | None]
+    has_lost: bool
+
+    @classmethod
+    def of(cls, note: Json, named: int, rows: Sequence[Sequence[Any]] | None) -> "Earlier":
+        rows = rows or ()
+        records = [_KINDS[kind](**body) for _, kind, body in rows if kind in _KINDS]
+        preambles = {id_: body for id_, kind, body in rows if kind not in _KINDS}
+        return cls(Note(**note), records, preambles, len(rows) < named)
+
+    @property
+    def preamble(self) -> Json:
+        return {
+            name: value for each in self.preambles.values() for name, value in (each or {}).items()
+        }
+
+    def placed(
+        self, turns: Sequence[Turn], depth: int
+    ) -> tuple[Checkpoint | None, list[Insertion]]:
+        """Those that still hang on the turns that they were made for. `depth` is the first's."""
+
+        def holds(record: Record) -> bool:
+            if (place := record.depth - depth) == -1:
+                return not record.digest
+            return 0 <= place < len(turns) and digest(turns[place]) == record.digest
+
+        kept = [*filter(holds, self.records)]
+        checkpoint = next((each for each in kept if isinstance(each, Checkpoint)), None)
+        return checkpoint, [each for each in kept if isinstance(each, Insertion)]
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    """A request that has gone to the provider."""
+
+    plan: Plan
+    note: Note
+    earlier: Earlier | None
+    # The rounds of its reply, if the model called our tool.
+    rounds: Insertion | None
+    seals: Sequence[Seal]
+    # A request that was tried in several ways, and refused in all, is no model for the next.
+    is_precedent: bool
+
+
+def reader_of(position: Position) -> str:
+    caller = position.caller
+    return as_json([position.request.protocol.name, caller.role, caller.agent, caller.project])
+
+
+def earlier_for(session: Session, position: Position, *, with_preambles: bool) -> Earlier | None:
+    """The request that was sent for the last known turn of this one, or else the chat's last."""
+    if not position.exists:
+        return None
+    where = {
+        "id": position.conversation_id,
+        "known": position.known,
+        "reader": reader_of(position),
+        "with_preambles": with_preambles,
+    }
+    rows = session.rows(SQL["earlier"].format(records=SQL["records"]), where)
+    return Earlier.of(*rows[0]) if rows else None
+
+
+def save(
+    tx: Session,
+    position: Position,
+    sent: Sent,
+    question: UUID | None,
+    reply: UUID | None,
+    gone: Collection[str],
+) -> None:
+    """A record that quotes what has gone is not stored, so the next request finds it lost."""
+    plan, earlier, id_ = sent.plan, sent.earlier, position.conversation_id
+    made = [*plan.records, *([sent.rounds] if sent.rounds and reply else [])]
+    preambles = _preambles(plan, id_)
+    stored = {*earlier.preambles, *(each.id for each in earlier.records)} if earlier else set()
+    rows = [_row(each) for each in made if each.id not in stored]
+    rows += [
+        {"id": name, "kind": "preamble", "body": body, "through": max(position.through, 1)}
+        for name, body in preambles.items()
+        if name not in stored
+    ]
+    is_cut = part_of(id_) in gone
+    lost = [r for r in rows if (is_cut and r["through"]) or set(r.get("sources", ())) & {*gone}]
+    if kept := [row for row in rows if row not in lost]:
+        tx.run(SQL["add_records"], {"id": id_, "rows": as_json(clean_json(kept))})
+    request = {
+        "id": id_,
+        "question": question,
+        "reply": reply,
+        "records": as_json([*(each.id for each in made), *preambles]),
+        "reader": reader_of(position) if sent.is_precedent else None,
+        "note": as_json(sent.note._asdict()),
+        "checksum": None if lost or is_cut else plan.body.prefix.checksum,
+    }
+    tx.run(SQL["add_request"], request)
+
+
+def _row(record: Record) -> Json:
+    body = {each.name: getattr(record, each.name) for each in fields(record)}
+    where = {"id": record.id, "sources": record.sources, "through": record.through}
+    kind = type(record).__name__.lower()
+    return where | {"kind": kind, "steps": body.pop("steps", None), "body": body}
+
+
+def _preambles(plan: Plan, conversation_id: UUID) -> dict[str, Json]:
+    """By id. Each is stored once for as long as it stays the same, though another changes."""
+    protocol, options = plan.protocol, plan.options
+    in_field, tools = protocol.bound_fields(options)
+    prompts = b"".join(measures.of_item(each).fingerprint for each in plan.prompts)
+    parts = [
+        (protocol.prompt_field or "", options.get(protocol.prompt_field or ""), in_field),
+        ("tools", protocol.shown_tools(options.get("tools") or ()), tools),
+        (protocol.field, protocol.shown_prompts(plan.prompts), prompts),
+    ]
+    return {
+        str(uuid5(conversation_id, f"{name} {fingerprint.hex()}")): {name: value}
+        for name, value, fingerprint in parts
+        if value
+    }
+
+
+def texts_of(plan: Plan, id_: UUID, gone: Collection[str]) -> tuple[str | None, str]:
+    """What a plan showed of what has gone, if that can be told, and all its other text."""
+    shown = [(turn.id, turn.text) for turn in plan.turns if turn.id]
+    shown += [(name, text) for each in plan.records for name, text in each.quoted.items() if text]
+    unnamed = {name for each in plan.records for name in each.sources} - dict(shown).keys()
+    is_opaque = any(each.through for each in plan.records) or not all(t.id for t in plan.turns)
+    rest = " ".join(text for name, text in shown if name not in gone)
+    if unnamed & {*gone} or (is_opaque and part_of(id_) in gone):
+        return None, rest
+    return " ".join(text for name, text in shown if name in gone), rest
