@@ -5,7 +5,7 @@ from aws_cdk import aws_apigateway as apigateway
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
-from context_broker.chat.tools import NEEDS
+from context_broker.imperator.tools import NEEDS
 from infra.api import API_SECONDS, serving_function
 from infra.functions import Backing, Bundle
 

@@ -1,8 +1,8 @@
 import threading
 
-from context_broker.chat.tools import NEEDS
 from context_broker.core.caller import Access
 from context_broker.gateway import refresh
+from context_broker.imperator.tools import NEEDS
 from context_broker.runtime.catalog import CATALOG
 from tests.gateway.listed import Listed, definition, matched
 from tests.support import mcp_client, mcp_servers

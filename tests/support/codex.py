@@ -19,7 +19,7 @@ SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 CLIENT = {"name": "tests", "version": "1"}
 
 SETTINGS = """\
-model = "scripted"
+model = "{model}"
 model_provider = "scripted"
 check_for_update_on_startup = false
 {more}
@@ -27,7 +27,7 @@ check_for_update_on_startup = false
 enabled = false
 
 [model_providers.scripted]
-name = "scripted"
+name = "{name}"
 base_url = "{base_url}"
 wire_api = "responses"
 env_key = "SCRIPTED_KEY"
@@ -37,14 +37,19 @@ stream_max_retries = 0
 
 
 class Codex:
-    """`settings` are more top-level lines for its config.toml. It works in `repository`."""
+    """`settings` are more top-level lines for its config.toml. It works in `repository`.
 
-    def __init__(self, folder, base_url, settings=""):
+    The names of its model and of its provider decide the shape of its requests.
+    """
+
+    def __init__(self, folder, base_url, settings="", *, model="scripted", name="scripted"):
         self.home, self.repository = folder / "home", folder / "repository"
         self.settings_file = self.home / ".codex/config.toml"
         for each in (self.settings_file.parent, self.repository, folder / "tmp"):
             each.mkdir(parents=True, exist_ok=True)
-        self.settings_file.write_text(SETTINGS.format(base_url=base_url, more=settings))
+        self.settings_file.write_text(
+            SETTINGS.format(base_url=base_url, more=settings, model=model, name=name)
+        )
         self.environment = {
             "HOME": str(self.home),
             "CODEX_HOME": str(self.settings_file.parent),

@@ -1,6 +1,5 @@
 """The routes of the chat protocols: headers, errors in each one's shape, and server-sent events."""
 
-import json
 import time
 from collections.abc import Callable, Generator
 from contextlib import closing
@@ -17,16 +16,20 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from context_broker.access import rates
+from context_broker.api import conversations_api as stored
+from context_broker.api import passed_on
 from context_broker.api.gate import Gate
 from context_broker.api.replies import correlation_id_of, error_reply, read_body
 from context_broker.api.settings import ApiSettings
-from context_broker.chat import completions, stored, upstreams
+from context_broker.chat import completions
+from context_broker.chat.housekeeping import asks_for_summary
 from context_broker.chat.request import CHAT, ChatRequest
 from context_broker.core import limits
 from context_broker.core.caller import OPERATOR, Caller, narrow
 from context_broker.core.errors import BrokerError, InvalidInput, NotFound, as_broker_error
 from context_broker.core.services import Services
-from context_broker.core.text import Json, clean, parse_json
+from context_broker.core.text import Json, clean, dump_json, parse_json
+from context_broker.imperator import completions as imperator
 from context_broker.models.port import Hangup, Relayed
 from context_broker.protocols import PROTOCOLS
 from context_broker.protocols.base import Protocol
@@ -38,10 +41,6 @@ CHATS_AT_ONCE = 256
 ERROR_EVENTS = (b'data: {"error":', b"event: error\n")
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _FOR_THE_PROVIDER = ("anthropic-", "openai-beta", "x-openai-", "x-codex-")
-# Claude Code's requests for a title, a suggestion or a recap are no turns of its conversation.
-_SIDE_REQUEST = "auxiliary"
-# Codex marks its own compaction as it does a sub-agent's request.
-_NO_SUB_AGENT = (None, "compact")
 _EVERY_METHOD = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 
 Events = Generator[bytes, None, None]
@@ -104,7 +103,7 @@ class ChatRoutes:
         def passing(path: str, protocol: Protocol) -> Route:
             def work(call: _Call) -> Json:
                 sent = protocol.upstream, path, call.json, call.for_the_provider
-                return upstreams.passed_through(services, call.caller, *sent)
+                return passed_on.passed_through(services, call.caller, *sent)
 
             return plain(f"POST {MEMORY}/{path}", work, protocol)
 
@@ -140,10 +139,10 @@ class ChatRoutes:
 
     def _plain(self, work: Callable[[_Call], Json], call: _Call) -> Outcome:
         rates.count(self._services, call.caller)
-        return Response(_json(work(call)), media_type="application/json"), None
+        return Response(dump_json(work(call)), media_type="application/json"), None
 
     def _own_models(self, call: _Call) -> Json:
-        listing = completions.model_list(self._services)
+        listing = passed_on.model_list(self._services)
         if not call.path:
             return listing
         for model in listing["data"]:
@@ -153,7 +152,7 @@ class ChatRoutes:
 
     def _providers_models(self, call: _Call) -> Json:
         asked = next(iter(call.path), None), call.request.query_params, call.for_the_provider
-        return upstreams.models(self._services, call.caller, call.protocol.upstream, *asked)
+        return passed_on.models(self._services, call.caller, call.protocol.upstream, *asked)
 
     def _chat(self, call: _Call, *, is_transparent: bool) -> Outcome:
         """Waits for the first part, so that a provider's refusal can still set the status."""
@@ -164,10 +163,14 @@ class ChatRoutes:
         finally:
             rates.count(self._services, caller)
         request = replace(request, is_transparent=is_transparent, received=call.received)
-        answer = completions.answer(self._services, caller, request, call.hangup)
+        if not (is_transparent or request.turns):
+            raise InvalidInput("messages: send at least one message besides the system prompt.")
+        is_proxied = is_transparent or request.model.startswith(completions.PROXY_PREFIX)
+        answerer = completions.answer if is_proxied else imperator.answer
+        answer = answerer(self._services, caller, request, call.hangup)
         if not request.streams:
             [whole] = answer.parts
-            return Response(_json(whole), 200, answer.headers(), "application/json"), None
+            return Response(dump_json(whole), 200, answer.headers(), "application/json"), None
         events = _events(next(answer.parts), answer, call)
         headers = answer.headers() | {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
         return Response(next(events), 200, headers, "text/event-stream"), events
@@ -188,15 +191,17 @@ class ChatRoutes:
         thread = (f"{session} {sub_agent}" if session and sub_agent else session) or given(
             "thread-id"
         )
-        is_side_request = headers.get("x-claude-code-request-class") == _SIDE_REQUEST
+        # Claude Code says which requests are no turn of its user's, such as for a suggestion.
+        kind = headers.get("x-claude-code-request-class")
+        is_compacting = kind == "compaction" or asks_for_summary(request.turns)
         return replace(
             request,
             conversation=named or chat_id or thread,
             window=given("X-Context-Window-Id") or request.window,
             client=None if named else "ui" if chat_id else "agent" if thread else None,
             names_sub_agents=session is not None,
-            is_sub_agent=bool(sub_agent or headers.get("x-openai-subagent") not in _NO_SUB_AGENT),
-            stores=not is_side_request
+            is_sub_agent=bool(sub_agent or is_compacting or "x-openai-subagent" in headers),
+            stores=kind != "auxiliary"
             and headers.get("X-No-Store", "false").lower() in ("false", "0", "no"),
             headers=call.for_the_provider,
         )
@@ -277,7 +282,7 @@ def _events(first: Json, answer: completions.Answer, call: _Call) -> Events:
     def event(part: Json) -> bytes:
         name = "" if call.protocol is CHAT else str(part.get("type") or "")
         label = f"event: {name}\n" if name.isascii() and name.isprintable() and name else ""
-        return b"%bdata: %b\n\n" % (label.encode(), _json(part))
+        return b"%bdata: %b\n\n" % (label.encode(), dump_json(part))
 
     with closing(answer.parts):
         try:
@@ -290,19 +295,12 @@ def _events(first: Json, answer: completions.Answer, call: _Call) -> Events:
     yield last
 
 
-def _json(part: Json) -> bytes:
-    try:
-        return orjson.dumps(part)
-    except TypeError:  # A provider may split a surrogate pair between two chunks.
-        return json.dumps(part).encode()
-
-
 def failure(error: BrokerError, protocol: Protocol) -> Response:
     """With the headers that it has over REST."""
     headers = {k: v for k, v in error_reply(error).headers.items() if k != "content-length"}
     if isinstance(error, Relayed) and error.wait:
         headers["Retry-After"] = error.wait
-    return Response(_json(_told(error, protocol)), error.status, headers)
+    return Response(dump_json(_told(error, protocol)), error.status, headers)
 
 
 def _told(error: BrokerError, protocol: Protocol) -> Json:

@@ -3,7 +3,7 @@
 from context_broker.core.capability import Capability
 
 CAPABILITY = Capability(
-    tools=["chat.tools:imperator_chat", "chat.last_request:chat_last_request"],
+    tools=["chat.last_request:chat_last_request"],
     erasers=["chat.erasure:erase"],
     after_change=["chat.erasure:after_change"],
 )

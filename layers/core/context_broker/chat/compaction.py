@@ -19,7 +19,7 @@ from context_broker.protocols import measures, thinking
 from context_broker.protocols.media import media_in
 from context_broker.protocols.plan import Checkpoint, Insertion, Plan
 from context_broker.protocols.turn import Turn
-from context_broker.windows.exchanges import Rendered
+from context_broker.windows.exchanges import Rendered, as_shown
 from context_broker.windows.packer import Window, pack
 from context_broker.windows.retrieval import draft_of, record_read
 from context_broker.windows.source import Live, Source
@@ -105,7 +105,7 @@ class _Freezing:
         texts = [each.message() for each in late if each.chosen]
         rendered = [each for each in window.rendered if each.turn or each.message not in texts]
         start -= sum(each.message in texts for each in window.rendered[:start])
-        pieces = protocol.pieces(path.shown(rendered))
+        pieces = protocol.pieces(as_shown(rendered))
         items = protocol.items_of(pieces[:start])
         lasting = self._lasting(first, room)
         # Before the first reply, which is the one place where every protocol takes them.
@@ -144,7 +144,9 @@ class _Freezing:
             insertions.insert(
                 0, memory.inserted(late, old.depth + asked, old.turns[asked], turn.id)
             )
-        return replace(old, checkpoint=checkpoint, insertions=[*filter(None, insertions)])
+        return replace(
+            old, room=room, checkpoint=checkpoint, insertions=[*filter(None, insertions)]
+        )
 
     def _whole_end(self) -> tuple[int, int, int | None]:
         """Where the turns that go whole begin, among the plan's and among the window's messages.

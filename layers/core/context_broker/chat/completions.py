@@ -1,15 +1,12 @@
 """One chat request, from the model that it names to the parts of its reply."""
 
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
-from uuid import uuid4
 
-from context_broker.access.calls import may_call, require_access
+from context_broker.access.calls import may_call
 from context_broker.chat import stored, upstreams
-from context_broker.chat.imperator import Imperator
 from context_broker.chat.planner import Planner
 from context_broker.chat.position import Position
 from context_broker.chat.proxy import Proxy
@@ -17,7 +14,7 @@ from context_broker.chat.recipe import Recipe
 from context_broker.chat.request import ChatRequest
 from context_broker.chat.settings import ChatSettings, ImperatorOptions, WindowChoice
 from context_broker.chat.threads import conversation_named, place
-from context_broker.core.caller import Caller, narrow
+from context_broker.core.caller import Caller
 from context_broker.core.errors import InvalidInput
 from context_broker.core.services import Services
 from context_broker.core.text import Json, suggest
@@ -28,15 +25,10 @@ from context_broker.protocols.plan import Plan
 from context_broker.windows import seals
 from context_broker.windows.retrieval import open_window
 
-IMPERATOR = "context-broker"
 PROXY_PREFIX = "memory/"
-TOOLS_IGNORED = (
-    "The Imperator ignores a client's tools. For your own model with memory, use /memory/v1 as the "
-    "base URL."
-)
 GUESS = "The model's context size is not known. Set context_tokens for its provider."
-CUT = "The current turn was cut to fit {} tokens."
-_USAGE = ("prompt_tokens", "completion_tokens", "total_tokens")
+CUT_UNSTORED = "The current turn was cut to fit {} tokens."
+CUT = f"{CUT_UNSTORED} It is stored whole."
 
 
 class Answer(NamedTuple):
@@ -48,57 +40,26 @@ class Answer(NamedTuple):
     failure: Callable[[Json], Json] = lambda body: body
 
 
-def model_list(services: Services) -> Json:
-    settings, upstream = ChatSettings.of(services), upstreams.behind_v1(services)
-    proxied = [] if upstream is None else settings.chat.models
-    if upstream and proxied is None:
-        own = [] if settings.chat.upstreams.openai else [settings.llm.model]
-        proxied = list(dict.fromkeys([*filter(None, own), *(upstream.provider.listed() or ())]))
-    names = [IMPERATOR, *(f"{PROXY_PREFIX}{name}" for name in proxied or ())]
-    entry = {"object": "model", "created": 0, "owned_by": IMPERATOR}
-    return {"object": "list", "data": [{"id": name} | entry for name in names]}
-
-
 def answer(services: Services, caller: Caller, request: ChatRequest, hangup: Hangup) -> Answer:
-    caller = replace(caller, user=narrow("user", caller.user, request.user))
     if request.is_transparent:
         provider = upstreams.behind_memory(services, caller, request.protocol.upstream)
         upstreams.require_allowed(services, model := request.model)
         upstream = upstreams.Upstream(provider)
         if request.protocol is stored.RESPONSES:
             request = stored.resolved(services, caller, request)
-    elif not request.turns:
-        raise InvalidInput("messages: send at least one message besides the system prompt.")
-    elif request.model.startswith(PROXY_PREFIX):
+    else:
         upstreams.require_use(services, caller)
         upstream = _serving(services, model := request.model.removeprefix(PROXY_PREFIX))
-    else:
-        imperator = summon(services, caller, request, hangup)
-        has_tools = any(map(request.options.get, ("tools", "functions")))
-        return Answer(
-            _as_completion(imperator),
-            lambda: _headers(
-                imperator.position, imperator.planner, imperator.plan, has_tools and TOOLS_IGNORED
-            ),
-        )
     require_tokens(services, caller.tenant)  # Before anything is stored.
     chat = ChatSettings.of(services).chat
-    position, recipe = _placed(services, caller, request, chat, chat.for_agents)
+    position, recipe = placed(services, caller, request, chat, chat.for_agents)
     planner = Planner(position, recipe, upstream.provider, model)
     proxy = Proxy(planner, upstream, hangup)
     return Answer(
         proxy.parts() if request.is_transparent else _under_name(request.model, proxy.parts()),
-        lambda: proxy.headers | _headers(position, planner, proxy.plan),
+        lambda: proxy.headers | headers_for(position, planner, proxy.plan),
         lambda body: proxy.reader.failure(body),
     )
-
-
-def summon(services: Services, caller: Caller, request: ChatRequest, hangup: Hangup) -> Imperator:
-    settings = ChatSettings.of(services)
-    require_access(caller, services.catalog.tool("imperator_chat"), settings)
-    if settings.llm.model:
-        require_tokens(services, caller.tenant)
-    return Imperator(*_placed(services, caller, request, settings.imperator, None), hangup)
 
 
 def may_store(services: Services, caller: Caller) -> bool:
@@ -116,7 +77,7 @@ def _serving(services: Services, model: str) -> upstreams.Upstream:
     return upstream
 
 
-def _placed(
+def placed(
     services: Services,
     caller: Caller,
     request: ChatRequest,
@@ -139,53 +100,25 @@ def _placed(
     return place(services, caller, request, named, searches=searches), recipe
 
 
-def _headers(
-    position: Position, planner: Planner | None, plan: Plan | None, warning: object = None
+def headers_for(
+    position: Position, planner: Planner | None, plan: Plan | None, more: Sequence[str] = ()
 ) -> dict[str, str]:
     headers = {"X-Conversation-Id": str(position.conversation_id)} if position.stores else {}
-    warnings = [warning]
+    warnings = [*more]
     if planner and plan:
-        new = planner.made(plan)
-        is_compacted = plan.checkpoint is not None and plan.checkpoint in new
-        if plan.checkpoint and is_compacted and plan.checkpoint.cuts_current_turn:
-            stored = " It is stored whole." if position.stores else ""
-            warnings.append(CUT.format(plan.checkpoint.room) + stored)
-        has_thought = is_compacted and any(map(thinking.signature_in, position.request.items))
-        warnings.append((has_thought or plan.body.prefix.left_out) and seals.LEFT_OUT)
-        warnings.append(planner.budget.room().is_guess and GUESS)
         headers["X-Context-Tokens"] = str(plan.body.tokens)
-    if told := " ".join(map(str, filter(None, warnings))):
-        headers["X-Context-Warning"] = told
-    return headers
+        new = plan.checkpoint if plan.checkpoint in planner.made(plan) else None
+        if new and new.cuts_current_turn:
+            warnings.append((CUT if position.stores else CUT_UNSTORED).format(new.room))
+        has_thought = new and any(map(thinking.signature_in, position.request.items))
+        if has_thought or plan.body.prefix.left_out:
+            warnings.append(seals.LEFT_OUT)
+        if planner.budget.room().is_guess:
+            warnings.append(GUESS)
+    return headers | ({"X-Context-Warning": " ".join(warnings)} if warnings else {})
 
 
 def _under_name(model: str, parts: Parts) -> Parts:
     with closing(parts):
         for part in parts:
             yield part | {"model": model}
-
-
-def _as_completion(imperator: Imperator) -> Parts:
-    request = imperator.position.request
-    head = {"id": f"chatcmpl-{uuid4().hex}", "created": int(time.time()), "model": request.model}
-
-    def part(kind: str, said: Json, finish_reason: str | None) -> Json:
-        choice = {"index": 0, kind: said, "finish_reason": finish_reason, "logprobs": None}
-        object_ = "chat.completion.chunk" if request.streams else "chat.completion"
-        return head | {"object": object_, "choices": [choice]}
-
-    def usage() -> Json:
-        return {"usage": {name: imperator.usage[name] for name in _USAGE}}
-
-    if not request.streams:
-        message = {"role": "assistant", "content": "".join(imperator.answer())}
-        yield part("message", message, imperator.finish_reason) | usage()
-        return
-    role = {"role": "assistant"}
-    with closing(imperator.answer()) as texts:
-        for text in texts:
-            yield part("delta", role | {"content": text}, None)
-            role = {}
-    yield part("delta", role, imperator.finish_reason)
-    if request.wants_usage:
-        yield part("delta", {}, None) | {"choices": []} | usage()

@@ -28,6 +28,7 @@ _REASONING = re.compile(r"(?:<(think|thinking|details)\b.*?</\1>\s*)+", re.S)
 _REMINDER = ("<system-reminder>", "</system-reminder>")
 # What a client leaves where it has cut something out of an old turn.
 _PLACEHOLDER = re.compile(r"\[[^\[\]]{0,200}\]|\(truncated\)|…|\.\.\.")
+_SORTED = json.JSONEncoder(sort_keys=True, check_circular=False)
 # How alike a new turn's words must be to an old one's, for it to be that turn reworded.
 REWORDED_SHARE = 0.6
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n。！？]+")
@@ -100,7 +101,8 @@ def _parts(content: Any) -> list[Json]:
 
 
 def _canonical(value: Any) -> str:
-    return json.dumps(clean_json(value), sort_keys=True)
+    text = _SORTED.encode(value)
+    return _SORTED.encode(clean_json(value)) if "\\u" in text else text
 
 
 def _of_call(call: Any) -> Any:

@@ -32,6 +32,8 @@ _SUMMARIES = (
     "This session is being continued from a previous conversation",
     "Here is a summary of the conversation to date",
 )
+# How Codex asks for one. It is stored with the results before it, and is not the user's words.
+_COMPACTING = "You are performing a CONTEXT CHECKPOINT COMPACTION"
 _OPENING_CHARS = 200
 # A client's own system prompt may follow a few lines that name the client.
 _PROMPT_CHARS = 600
@@ -55,3 +57,7 @@ def is_housekeeping(prompt: str, turns: Sequence[Turn]) -> bool:
 
 def is_summary(text: str) -> bool:
     return _opening(text).startswith(_SUMMARIES)
+
+
+def asks_for_summary(turns: Sequence[Turn]) -> bool:
+    return any(plain_text(turn.content).startswith(_COMPACTING) for turn in turns[-1:])

@@ -1,6 +1,5 @@
 """Showing what a provider got for a proxied turn, from the records that it was made from."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -8,19 +7,20 @@ from uuid import UUID
 
 from pydantic import Field, SkipValidation
 
-from context_broker.chat import path, recall
+from context_broker.chat import recall
 from context_broker.chat.erasure import SQL
-from context_broker.chat.records import Earlier
+from context_broker.chat.path import Path
+from context_broker.chat.records import Earlier, holds
 from context_broker.conversations.records import get_conversation
 from context_broker.core.caller import Access, Caller
 from context_broker.core.fields import Input, Output
 from context_broker.core.services import Services
 from context_broker.core.tool import tool
-from context_broker.db.database import Session
-from context_broker.protocols import PROTOCOLS, thinking
+from context_broker.protocols import PROTOCOLS
 from context_broker.protocols.plan import Checkpoint, Insertion, Plan
-from context_broker.protocols.turn import ProtocolName
+from context_broker.protocols.turn import ProtocolName, Turn
 from context_broker.windows import seals
+from context_broker.windows.exchanges import written
 
 
 class ShowRequest(Input):
@@ -59,12 +59,15 @@ def chat_last_request(request: ShowRequest, caller: Caller, services: Services) 
             return LastRequest(request=None)
         [(question, sent_at, checksum, *rest)] = rows
         note = (earlier := Earlier.of(*rest)).note
-        if caller.agent not in (None, note.agent) or caller.project not in (None, note.project):
-            earlier = earlier._replace(
-                records=[]
-            )  # It was made with more than this caller may see.
-        way = path.Path(request.conversation_id, question, note.is_whole_path)
-        plans = [*_plans(session, earlier, way)]
+        way = Path(request.conversation_id, question, note.is_whole_path)
+        stored = way.turns(session, note.turns) if note.turns else []
+    if caller.agent not in (None, note.agent) or caller.project not in (None, note.project):
+        earlier = earlier._replace(records=[])  # They may quote what this caller cannot see.
+    # Many clients send only the text of a reply again.
+    plain = [turn._replace(original=None) if turn.role == "assistant" else turn for turn in stored]
+    plans = [_plan(earlier, turns) for turns in (stored, plain)]
+    found = seals.find(services.db, caller.scope, plans[0].signatures)
+    plans = [replace(each, seals=found) for each in plans]
     plan = next((each for each in plans if each.body.prefix.checksum == checksum), plans[0])
     history = plan.protocol.turns(plan.body.json.get(plan.protocol.field, []))
     while history and history[0].role == "system":
@@ -84,30 +87,16 @@ def chat_last_request(request: ShowRequest, caller: Caller, services: Services) 
     return LastRequest(request=sent)
 
 
-def _plans(session: Session, earlier: Earlier, way: path.Path) -> Iterator[Plan]:
-    """With the replies whole, and as they come from a client that keeps only their text."""
+def _plan(earlier: Earlier, stored: list[Turn]) -> Plan:
     note, options = earlier.note, earlier.preamble
     protocol = PROTOCOLS[note.protocol]
-    stored = way.turns(session, note.turns) if note.turns else []
-    stored = [turn for turn in stored if turn.role != "system" or note.is_whole_path]
-    plain = [t._replace(original=None) if t.role == "assistant" else t for t in stored]
-    checkpoint = next((each for each in earlier.records if isinstance(each, Checkpoint)), None)
-    own = (r for r in earlier.records if isinstance(r, Insertion) and r.depth > note.depth)
-    hidden = [item for each in own for item in each.rounds][: note.hidden]
-    prompts = options.pop(protocol.field, [])
-    for turns in (path.written(protocol, each) for each in (stored, plain)):
-        depth = note.depth - len(turns) + 1
-        plan = Plan(protocol, options, prompts, turns, depth, hidden=hidden, tool=recall.TOOL)
-        is_anchored = checkpoint and checkpoint.depth >= depth - 1
-        plan = replace(
-            plan,
-            checkpoint=checkpoint
-            if is_anchored
-            else checkpoint and replace(checkpoint, depth=depth - 1),
-            insertions=earlier.placed(turns, depth)[1],
-        )
-        items = [*hidden, *(i for t in turns for i in t.items)]
-        items += [item for each in plan.insertions for item in each.rounds]
-        yield replace(
-            plan, seals=seals.find(session, filter(None, map(thinking.signature_in, items)))
-        )
+    turns = written(protocol, [t for t in stored if t.role != "system" or note.is_whole_path])
+    depth, prompts = note.depth - len(turns) + 1, options.pop(protocol.field, [])
+    checkpoints = (
+        replace(r, depth=depth - 1) for r in earlier.records if isinstance(r, Checkpoint)
+    )
+    insertions = [r for r in earlier.records if isinstance(r, Insertion)]
+    own = [item for each in insertions if each.depth > note.depth for item in each.rounds]
+    held = [each for each in insertions if holds(each, turns, depth)]
+    records = next(checkpoints, None), held, own[: note.hidden]
+    return Plan(protocol, options, prompts, turns, depth, *records, tool=recall.TOOL)

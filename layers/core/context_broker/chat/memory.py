@@ -19,8 +19,9 @@ from context_broker.windows.retrieval import record_read
 from context_broker.windows.source import Live
 
 
-def insertion_for(position: Position, recipe: Recipe, plan: Plan, room: int) -> Insertion | None:
+def insertion_for(position: Position, recipe: Recipe, plan: Plan) -> Insertion | None:
     """For the user's newest turn."""
+    room = plan.room
     asked = max(place for place, turn in enumerate(plan.turns) if turn.role == "user")
     sent = plan.turns[plan.first_whole :]
     turns = [_as_text(turn) for turn in path.numbered(position, sent, 4 * len(sent)) if turn]

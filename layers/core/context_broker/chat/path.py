@@ -8,11 +8,8 @@ from uuid import UUID
 from context_broker.chat.history import digest
 from context_broker.chat.position import Position
 from context_broker.chat.tree import MOST_TURNS
-from context_broker.core import tokens
 from context_broker.db.database import Session, queries
-from context_broker.protocols.base import Protocol
-from context_broker.protocols.turn import Shown, Turn
-from context_broker.windows.exchanges import MEMORY, Rendered, group
+from context_broker.protocols.turn import Turn
 
 SQL = queries(__package__, "path.sql")
 
@@ -44,28 +41,6 @@ class _Stored(NamedTuple):
     digest: str | None
     # Something was erased here or later.
     is_before_erasure: bool
-
-
-def written(protocol: Protocol, turns: Sequence[Turn]) -> list[Turn]:
-    """Stored turns as a client would send them, with every call answered."""
-    rendered = [each for exchange in group(turns, tokens.STORED) for each in exchange.rendered]
-    found: list[Turn] = []
-    for each, (items, joins) in zip(rendered, protocol.pieces(shown(rendered)), strict=True):
-        turn = each.turn or protocol.turn([], "tool", each.message["content"])
-        found.append(turn.with_items(protocol.name, [*items])._replace(joins=joins))
-    return found
-
-
-def shown(rendered: Sequence[Rendered]) -> list[Shown]:
-    """Some providers refuse a name, so one is sent only where it tells two speakers apart."""
-    turns = (each.turn for each in rendered if each.turn and each.turn.role != "tool")
-    speakers = {(turn.role, turn.sender) for turn in turns if turn.sender != MEMORY}
-    if len(speakers) > len({role for role, _ in speakers}):
-        return [each.shown for each in rendered]
-    return [
-        each.shown._replace(message={k: v for k, v in each.message.items() if k != "name"})
-        for each in rendered
-    ]
 
 
 def numbered(

@@ -33,3 +33,16 @@ SELECT {columns} FROM (
     SELECT id, count FROM back
 ) AS found, LATERAL (SELECT * FROM messages WHERE id = found.id LIMIT 1) AS m
 ORDER BY count DESC;
+
+-- name: stored
+SELECT total_messages, total_tokens,
+       EXISTS (
+           SELECT FROM messages WHERE conversation_id = c.id AND role = 'system' AND NOT discarded
+       ),
+       EXISTS (
+           SELECT FROM messages
+           WHERE conversation_id = c.id AND sequence_number > c.last_sequence - %(recent)s::integer
+             AND role = 'tool' AND NOT discarded
+       )
+FROM conversations c
+WHERE id = %(id)s;

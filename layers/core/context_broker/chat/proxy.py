@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from context_broker.chat import recall, replies, stored
-from context_broker.chat.history import digest
 from context_broker.chat.planner import Planner
 from context_broker.chat.records import Sent
 from context_broker.chat.settings import ChatSettings
@@ -18,7 +17,6 @@ from context_broker.protocols import thinking, wire
 from context_broker.protocols.plan import Insertion, Plan
 from context_broker.protocols.reader import ReplyReader
 from context_broker.protocols.thinking import Seal
-from context_broker.protocols.turn import Turn
 
 # Each overflow that names no limit about halves the request.
 MOST_ATTEMPTS = 8
@@ -26,8 +24,6 @@ MALFORMED = "The provider's reply is not in the format of this protocol. Check i
 BROKE_OFF = "The provider's reply broke off before its end."
 # It has done its work here, and is the only field of a client's that is ever dropped.
 _USER = "user"
-_READ = ("prompt_tokens", "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-_WRITTEN = ("completion_tokens", "output_tokens")
 _PASSED_BACK = ("request-id", "x-request-id", "x-ratelimit-", "anthropic-ratelimit-")
 
 
@@ -175,7 +171,8 @@ class Proxy:
         reader = self.reader
         if not (self.position.stores and (visible := reader.visible())):
             return None
-        turn = _as_one(self.request.protocol.turns(visible), visible)
+        if (turn := self.request.protocol.as_one_turn(visible)) is None:
+            raise Relayed(MALFORMED, 502)
         if not (reader.is_finished or turn.content):
             return None
         last = self._as_asked(reader.held[-1]) if reader.is_finished else None
@@ -186,18 +183,21 @@ class Proxy:
     def _sent(self, reply: Entry | None) -> Sent | None:
         if (plan := self.plan) is None:
             return None
-        note, rounds, visible = self.planner.note(plan), None, self.reader.visible()
+        note, rounds = self.planner.note(plan), None
+        is_whole = self.reader.is_finished and self._rounds not in ([], self.reader.visible())
         # Rounds that end in nothing for the client would leave a user's turn after our results.
-        if reply and reply.digest and self.reader.is_finished and self._rounds not in ([], visible):
-            turn = _as_one(plan.protocol.turns(visible), visible)
-            if turn.tool_calls or plan.protocol.turns(self._rounds)[-1].role == "assistant":
-                rounds = Insertion(
-                    depth=note.depth + 1,
-                    digest=digest(turn),
-                    sources=[str(reply.id)],
-                    through=self.position.through,
-                    rounds=self._rounds,
-                )
+        if (
+            reply
+            and is_whole
+            and (reply.message.tool_calls or self._rounds[-1] in self.reader.items())
+        ):
+            rounds = Insertion(
+                depth=note.depth + 1,
+                digest=str(reply.digest),
+                sources=[str(reply.id)],
+                through=self.position.through,
+                rounds=self._rounds,
+            )
         unsealed = [seal for seal in plan.body.prefix.kept if seal != plan.seals.get(seal.block)]
         seals = [*unsealed, *self._seals.values()]
         is_precedent = self.reader.is_finished or self._attempts == 1
@@ -205,11 +205,7 @@ class Proxy:
 
     def _count(self, tokens: int) -> None:
         """By our own tokenizer where the provider reports nothing, or a cap would never be met."""
-        position, usage = self.position, self.reader.usage
-        read, written = (
-            sum(n for n in map(usage.get, names) if isinstance(n, int))
-            for names in (_READ, _WRITTEN)
-        )
+        position, (read, written) = self.position, self.reader.tokens()
         if read or (items := self.reader.items()):
             used = (read, written) if read else (tokens, wire.cost_as_sent(items))
             position.services.meter.model_call(position.caller.tenant, "chat", *used)
@@ -218,22 +214,3 @@ class Proxy:
         self.headers = {
             k: v for k, v in headers.items() if k.startswith(_PASSED_BACK) and v.isascii()
         }
-
-
-def _as_one(turns: list[Turn], items: list[Json]) -> Turn:
-    """A reply may hold results too, of tools that the provider ran itself."""
-    if not (said := [turn for turn in turns if turn.role == "assistant"]):
-        raise Relayed(MALFORMED, 502)
-    if len(turns) == 1:
-        return said[0]
-    assert said[0].original
-    answered = {turn.tool_call_id for turn in turns}
-    return (
-        said[0]
-        .with_items(said[0].original["protocol"], items)
-        ._replace(
-            content="\n".join(wire.plain_text(t.content) for t in said if t.content) or None,
-            tool_calls=[call for call in recall.calls_in(said) if call["id"] not in answered]
-            or None,
-        )
-    )

@@ -73,20 +73,14 @@ def is_ours(call: Json) -> bool:
 def may_offer(position: Position) -> bool:
     request, services = position.request, position.services
     options, settings = request.options, ChatSettings.of(services)
-    theirs = request.protocol.tools_in(options, request.prompts)
     return (
         settings.chat.recall_rounds > 0
         and position.exists
         and options.get("n") in (None, 1)
         and not options.get("functions")
-        and NAME not in map(_name_of, theirs)
+        and NAME not in request.protocol.tool_names(options, request.prompts)
         and may_call(position.caller, services.catalog.tool("conv_get_history"), settings)
     )
-
-
-def _name_of(tool: Json) -> object:
-    function = tool.get("function")
-    return (function if isinstance(function, dict) else tool).get("name")
 
 
 @dataclass(slots=True)

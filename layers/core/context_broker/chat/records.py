@@ -10,7 +10,6 @@ from context_broker.chat.history import digest
 from context_broker.chat.position import Position
 from context_broker.core.text import Json, clean_json
 from context_broker.db.database import Session, as_json
-from context_broker.protocols import measures
 from context_broker.protocols.plan import Checkpoint, Insertion, Plan, Record
 from context_broker.protocols.thinking import Seal
 from context_broker.protocols.turn import ProtocolName, Turn
@@ -65,15 +64,10 @@ class Earlier(NamedTuple):
         self, turns: Sequence[Turn], depth: int
     ) -> tuple[Checkpoint | None, list[Insertion]]:
         """Those that still hang on the turns that they were made for. `depth` is the first's."""
-
-        def holds(record: Record) -> bool:
-            if (place := record.depth - depth) == -1:
-                return not record.digest
-            return 0 <= place < len(turns) and digest(turns[place]) == record.digest
-
-        kept = [*filter(holds, self.records)]
+        kept = [each for each in self.records if holds(each, turns, depth)]
         checkpoint = next((each for each in kept if isinstance(each, Checkpoint)), None)
-        return checkpoint, [each for each in kept if isinstance(each, Insertion)]
+        insertions = (each for each in kept if isinstance(each, Insertion))
+        return checkpoint, [each for each in insertions if checkpoint or not each.rounds]
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +82,12 @@ class Sent:
     seals: Sequence[Seal]
     # A request that was tried in several ways, and refused in all, is no model for the next.
     is_precedent: bool
+
+
+def holds(record: Record, turns: Sequence[Turn], depth: int) -> bool:
+    if (place := record.depth - depth) == -1:
+        return not record.digest
+    return 0 <= place < len(turns) and digest(turns[place]) == record.digest
 
 
 def reader_of(position: Position) -> str:
@@ -120,7 +120,8 @@ def save(
     """A record that quotes what has gone is not stored, so the next request finds it lost."""
     plan, earlier, id_ = sent.plan, sent.earlier, position.conversation_id
     made = [*plan.records, *([sent.rounds] if sent.rounds and reply else [])]
-    preambles = _preambles(plan, id_)
+    parts = plan.protocol.preambles(plan.options, plan.prompts)
+    preambles = {str(uuid5(id_, name)): part for name, part in parts.items()}
     stored = {*earlier.preambles, *(each.id for each in earlier.records)} if earlier else set()
     rows = [_row(each) for each in made if each.id not in stored]
     rows += [
@@ -149,23 +150,6 @@ def _row(record: Record) -> Json:
     where = {"id": record.id, "sources": record.sources, "through": record.through}
     kind = type(record).__name__.lower()
     return where | {"kind": kind, "steps": body.pop("steps", None), "body": body}
-
-
-def _preambles(plan: Plan, conversation_id: UUID) -> dict[str, Json]:
-    """By id. Each is stored once for as long as it stays the same, though another changes."""
-    protocol, options = plan.protocol, plan.options
-    in_field, tools = protocol.bound_fields(options)
-    prompts = b"".join(measures.of_item(each).fingerprint for each in plan.prompts)
-    parts = [
-        (protocol.prompt_field or "", options.get(protocol.prompt_field or ""), in_field),
-        ("tools", protocol.shown_tools(options.get("tools") or ()), tools),
-        (protocol.field, protocol.shown_prompts(plan.prompts), prompts),
-    ]
-    return {
-        str(uuid5(conversation_id, f"{name} {fingerprint.hex()}")): {name: value}
-        for name, value, fingerprint in parts
-        if value
-    }
 
 
 def texts_of(plan: Plan, id_: UUID, gone: Collection[str]) -> tuple[str | None, str]:

@@ -115,7 +115,7 @@ class ChatRequest:
             self,
             prompts=[*items[:opening]],
             items=[*items[opening:]],
-            turns=_carrying_late_prompts(self.protocol, turns[opening:]),
+            turns=self.protocol.carrying_prompts(turns[opening:]),
         )
 
     @property
@@ -174,20 +174,3 @@ class ChatRequest:
 
 def items_of(turns: Sequence[Turn]) -> list[Json]:
     return [item for turn in turns for item in turn.items]
-
-
-def _carrying_late_prompts(protocol: Protocol, turns: Sequence[Turn]) -> list[Turn]:
-    """Each goes with the turn after it, or else the last, and so keeps its place in a window."""
-    kept: list[Turn] = []
-    waiting: list[Turn] = []
-    for turn in turns:
-        if turn.role == "system":
-            waiting.append(turn)
-        else:
-            kept.append(
-                turn.with_items(protocol.name, items_of([*waiting, turn])) if waiting else turn
-            )
-            waiting = []
-    if waiting:
-        kept[-1] = kept[-1].with_items(protocol.name, items_of([kept[-1], *waiting]))
-    return kept

@@ -46,10 +46,8 @@ def place(
     for _ in range(2):
         with services.db.transaction(caller.scope) as tx:
             opening = _Opening(tx, nowhere, named)
-            if request.is_housekeeping:
-                return opening.looking(None)
-            if not request.stores:
-                return opening.looking(opening.match())
+            if request.is_housekeeping or not request.stores:
+                return opening.looking(None if request.is_housekeeping else opening.match())
             replies.hold_off_erasure(tx, caller.user)
             return opening.awaiting(opening.storing(opening.match()), searches)
     raise missing_conversation(named or nowhere.conversation_id)

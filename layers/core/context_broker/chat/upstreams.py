@@ -1,19 +1,15 @@
 """The provider behind each protocol: finding it, its models, and what passes straight through."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
-from urllib.parse import quote, urlencode
 
 from context_broker.access.calls import require_access
 from context_broker.chat.request import ChatRequest
 from context_broker.chat.settings import ChatSettings
 from context_broker.core.caller import Caller
-from context_broker.core.errors import InvalidInput
 from context_broker.core.services import Services
 from context_broker.core.text import Json, suggest
 from context_broker.models.port import Hangup, Headers, Parts, Provider, ProviderError, Relayed
-from context_broker.models.prompts import require_tokens
 from context_broker.models.settings import UpstreamKind
 
 
@@ -81,47 +77,3 @@ def failure_of(error: ProviderError, *, verbatim: bool) -> Relayed:
     if not verbatim:
         relayed.kind = None
     return relayed
-
-
-def models(
-    services: Services,
-    caller: Caller,
-    kind: UpstreamKind,
-    name: str | None,
-    query: Mapping[str, str],
-    headers: Headers,
-) -> Json:
-    """The provider's own list, or one entry of it."""
-    provider = behind_memory(services, caller, kind)
-    if name is not None:
-        require_allowed(services, name)
-        if not name.strip("."):
-            raise no_such_model(name, "Give its name.")
-    path = "models" if name is None else f"models/{quote(name, safe='')}"
-    try:
-        listing = provider.get(f"{path}?{urlencode(query)}".removesuffix("?"), headers)
-    except ProviderError as error:
-        raise failure_of(error, verbatim=True) from None
-    allowed = ChatSettings.of(services).chat.models
-    if allowed is None or not isinstance(listing.get("data"), list):
-        return listing
-    return listing | {"data": [each for each in listing["data"] if each.get("id") in allowed]}
-
-
-def passed_through(
-    services: Services, caller: Caller, kind: UpstreamKind, path: str, body: Any, headers: Headers
-) -> Json:
-    """For a request that is no turn of a conversation."""
-    if not (isinstance(body, dict) and isinstance(body.get("model"), str)) or body.get("stream"):
-        raise InvalidInput("The body must be a JSON object with `model`, and without `stream`.")
-    provider = behind_memory(services, caller, kind)
-    require_allowed(services, body["model"])
-    require_tokens(services, caller.tenant)
-    try:
-        [reply] = provider.send(path, body, headers, Hangup())
-    except ProviderError as error:
-        raise failure_of(error, verbatim=True) from None
-    match reply:
-        case {"usage": {"prompt_tokens": int(read)}}:
-            services.meter.model_call(caller.tenant, "chat", read, 0)
-    return reply

@@ -60,6 +60,13 @@ def parse_json(data: bytes | str) -> Any:
         raise InvalidInput(f"The body is not valid JSON ({error}). Send UTF-8 JSON.") from None
 
 
+def dump_json(value: Any) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except TypeError:  # Half of a surrogate pair has no UTF-8, and must be escaped.
+        return json.dumps(value, separators=(",", ":")).encode()
+
+
 def _has_too_many_values(data: bytes | str) -> bool:
     """Judged before decoding: every value but the outermost follows a comma or a bracket."""
 

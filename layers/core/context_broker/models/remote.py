@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from context_broker import __version__
 from context_broker.core.secrets import MARK, redact
-from context_broker.core.text import Json
+from context_broker.core.text import Json, dump_json
 from context_broker.models.failures import REASON_CHARS, read_failure
 from context_broker.models.port import (
     OVERFLOW,
@@ -176,8 +176,7 @@ class RemoteProvider(Provider):
         return self.http.build_request(
             "GET" if body is None else "POST",
             url,
-            # Escaped, since half of a surrogate pair has no UTF-8.
-            content=None if body is None else json.dumps(body, separators=(",", ":")),
+            content=None if body is None else dump_json(body),
             headers={
                 name.encode(): value.encode("latin-1", "replace")
                 for name, value in {**self.headers(), **theirs}.items()

@@ -20,6 +20,7 @@ from context_broker.protocols.turn import UNDATED, Original, ProtocolName, Shown
 PROMPT_ROLES = ("system", "developer")
 # The tightest of the providers' rules for a call's id.
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_AS_WRITTEN = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 
 
 class Piece(NamedTuple):
@@ -92,6 +93,31 @@ class Protocol(ABC):
         original: Original = {"protocol": self.name, "items": items}
         said = role, name or role, content, calls or None, answers
         return Turn("", 0, *said, UNDATED, 0, 0, original, joins)
+
+    def as_one_turn(self, items: list[Json]) -> Turn | None:
+        """A reply, which may hold results too, of tools that the provider ran itself."""
+        turns = self.turns(items)
+        said = [turn for turn in turns if turn.role == "assistant"]
+        if not said or len(turns) == 1:
+            return next(iter(said), None)
+        answered = {turn.tool_call_id for turn in turns}
+        calls = [c for turn in said for c in turn.tool_calls or () if c["id"] not in answered]
+        text = "\n".join(wire.plain_text(turn.content) for turn in said if turn.content)
+        return self.turn(items, "assistant", text or None, calls)
+
+    def carrying_prompts(self, turns: Sequence[Turn]) -> list[Turn]:
+        """A system message goes with the turn after it, or else the last, to keep its place."""
+        kept: list[Turn] = []
+        waiting: list[Json] = []
+        for turn in turns:
+            if turn.role == "system":
+                waiting += turn.items
+            else:
+                kept.append(turn.with_items(self.name, waiting + turn.items) if waiting else turn)
+                waiting = []
+        if waiting:
+            kept[-1] = kept[-1].with_items(self.name, kept[-1].items + waiting)
+        return kept
 
     def items_for(self, shown: Shown) -> list[Json]:
         if (original := shown.original) is None or original["protocol"] != self.name:
@@ -189,13 +215,30 @@ class Protocol(ABC):
         """Without any secret of the client's."""
         return [*tools]
 
-    def shown_prompts(self, prompts: Sequence[Json]) -> list[Json]:
-        return [
-            item | {"tools": self.shown_tools(tools)}
-            if (tools := self.tools_in({}, [item]))
-            else item
+    def preambles(self, options: Json, prompts: Sequence[Json]) -> dict[str, Json]:
+        """The parts of a request that come before its history, each by a name for its content."""
+        in_field, tools = self.bound_fields(options)
+        opening = [
+            item | {"tools": self.shown_tools(own)} if (own := self.tools_in({}, [item])) else item
             for item in prompts
         ]
+        parts = [
+            (self.prompt_field or "", options.get(self.prompt_field or ""), in_field),
+            ("tools", self.shown_tools(options.get("tools") or ()), tools),
+            (self.field, opening, b"".join(measures.of_item(each).fingerprint for each in prompts)),
+        ]
+        return {f"{name} {key.hex()}": {name: value} for name, value, key in parts if value}
+
+    def with_prompt_of(self, options: Json, preamble: Json) -> tuple[Json, list[Json]] | None:
+        """With the system prompt as an earlier request sent it, if that had one."""
+        name = "" if self.has_passing_prompt else self.prompt_field or ""
+        if name in preamble:
+            return options | {name: preamble[name]}, []
+        return (options, preamble[self.field]) if self.field in preamble else None
+
+    def tool_names(self, options: Json, prompts: Sequence[Json]) -> list[object]:
+        named = (tool.get("function") or tool for tool in self.tools_in(options, prompts))
+        return [each.get("name") for each in named if isinstance(each, dict)]
 
     def is_prompt(self, item: Json) -> bool:
         return item.get("role") in PROMPT_ROLES
@@ -286,7 +329,7 @@ def _system(content: Any) -> Json:
 
 
 def function_call(id_: Any, name: Any, arguments: Any) -> Json:
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    text = arguments if isinstance(arguments, str) else _AS_WRITTEN.encode(arguments)
     return {"id": id_, "type": "function", "function": {"name": name, "arguments": text}}
 
 

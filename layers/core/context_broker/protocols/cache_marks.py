@@ -25,7 +25,12 @@ def marks_in(value: Any) -> list[Json]:
 
 def last_in(plan: "Plan") -> Json | None:
     """The client's last. No mark may outlive one before it, so this one is safe to repeat."""
-    items = [*plan.prompts, *(item for turn in plan.turns for item in turn.items)]
+    head = plan.checkpoint.items if plan.checkpoint else ()
+    items = [
+        *plan.prompts,
+        *head,
+        *(item for turn in plan.turns[plan.first_whole :] for item in turn.items),
+    ]
     return next(reversed(_all(plan.options, items)), None)
 
 

@@ -3,6 +3,7 @@
 import binascii
 import math
 import re
+from functools import lru_cache
 
 from context_broker.core import tokens
 from context_broker.core.text import Json
@@ -26,7 +27,11 @@ _PAYLOADS = ("data", "file_data", "url")
 
 def medium(part: Json) -> str | None:
     """The kind of medium that a content part holds, in any protocol."""
-    kind = str(part.get("type"))
+    return _medium(str(part.get("type"))[:100])
+
+
+@lru_cache(maxsize=256)
+def _medium(kind: str) -> str | None:
     is_activity = "call" in kind or "result" in kind
     return None if is_activity else next((name for name in _MEDIA if name in kind), None)
 

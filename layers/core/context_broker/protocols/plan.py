@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from uuid import uuid4
 
 from context_broker.core.text import Json
-from context_broker.protocols.thinking import Prefix, Seal
+from context_broker.protocols.thinking import Prefix, Seal, signature_in
 from context_broker.protocols.turn import Turn
 
 if TYPE_CHECKING:
@@ -82,6 +82,8 @@ class Plan:
     # The broker's own tool, which goes if the checkpoint offers it.
     tool: Json | None = None
     seals: Mapping[str, Seal] = field(default_factory=dict)
+    # The tokens that the request may take.
+    room: int = 0
     # How many of the last turns the broker has never seen before.
     unseen: int = 0
     # Whether the client wrote its one message as a bare string, as Responses allows.
@@ -101,6 +103,13 @@ class Plan:
     @property
     def records(self) -> list[Record]:
         return [*filter(None, [self.checkpoint]), *self.insertions]
+
+    @property
+    def signatures(self) -> list[str]:
+        """Of all the thinking that it could send."""
+        items = [item for turn in self.turns[self.first_whole :] for item in turn.items]
+        items += [*(item for each in self.insertions for item in each.rounds), *self.hidden]
+        return [*filter(None, map(signature_in, items))]
 
     @cached_property
     def body(self) -> Body:

@@ -7,6 +7,7 @@ from context_broker.core.capability import Catalog
 from context_broker.erasure import capability as erasure
 from context_broker.events import capability as events
 from context_broker.gateway import capability as gateway
+from context_broker.imperator import capability as imperator
 from context_broker.jobs import capability as jobs
 from context_broker.knowledge import capability as knowledge
 from context_broker.knowledge.graph import capability as graph
@@ -24,6 +25,7 @@ CATALOG = Catalog(
     graph.CAPABILITY,
     lessons.CAPABILITY,
     gateway.CAPABILITY,
+    imperator.CAPABILITY,
     chat.CAPABILITY,
     transfer.CAPABILITY,
     erasure.CAPABILITY,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from context_broker.core.text import quote
 from context_broker.core.tokens import STORED, EncodingName
 from context_broker.protocols import wire
-from context_broker.protocols.base import cost_of
+from context_broker.protocols.base import Protocol, cost_of
 from context_broker.protocols.turn import Original, Shown, Turn
 
 # Quoted text never gets the authority of the system role.
@@ -168,3 +168,25 @@ def _calls_and_results(caller: Turn, results: list[Turn], encoding: EncodingName
         placeholders.append(Rendered(message, wire.cost(message, encoding), None))
     # Placeholders go first, so that the newest message stays last.
     return [opening, *placeholders, *answers, *strays]
+
+
+def written(protocol: Protocol, turns: Sequence[Turn]) -> list[Turn]:
+    """Stored turns as a client would send them, with every call answered."""
+    rendered = [each for exchange in group(turns, STORED) for each in exchange.rendered]
+    found: list[Turn] = []
+    for each, (items, joins) in zip(rendered, protocol.pieces(as_shown(rendered)), strict=True):
+        turn = each.turn or protocol.turn([], "tool", each.message["content"])
+        found.append(turn.with_items(protocol.name, [*items])._replace(joins=joins))
+    return found
+
+
+def as_shown(rendered: Sequence[Rendered]) -> list[Shown]:
+    """Some providers refuse a name, so one is sent only where it tells two speakers apart."""
+    turns = (each.turn for each in rendered if each.turn and each.turn.role != "tool")
+    speakers = {(turn.role, turn.sender) for turn in turns if turn.sender != MEMORY}
+    if len(speakers) > len({role for role, _ in speakers}):
+        return [each.shown for each in rendered]
+    return [
+        each.shown._replace(message={k: v for k, v in each.message.items() if k != "name"})
+        for each in rendered
+    ]

@@ -6,8 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 import orjson
 
+from context_broker.core.caller import Scope
 from context_broker.core.services import Services
-from context_broker.db.database import Session, as_json, queries
+from context_broker.db.database import Database, Session, as_json, queries
 from context_broker.jobs.kinds import Job
 from context_broker.protocols import native, thinking
 from context_broker.protocols.thinking import Prefix, Seal
@@ -22,10 +23,10 @@ KEPT_FOR = timedelta(days=90)
 LEFT_OUT = "Some earlier thinking is left out, since what came before it has changed."
 
 
-def find(session: Session, signatures: Iterable[str]) -> dict[str, Seal]:
+def find(db: Database, scope: Scope, signatures: Iterable[str]) -> dict[str, Seal]:
     if not (blocks := list(map(thinking.name_of, signatures))):
         return {}
-    return {row[0]: Seal(*row) for row in session.rows(SQL["find"], {"blocks": as_json(blocks)})}
+    return {row[0]: Seal(*row) for row in db.rows(scope, SQL["find"], {"blocks": as_json(blocks)})}
 
 
 def save(session: Session, seals: Iterable[Seal]) -> None:
@@ -40,7 +41,7 @@ def sweep(job: Job, services: Services) -> bool:
 
 
 def with_valid_thinking(
-    session: Session, record: OpenWindow, window: Window, *, has_layers: bool, peek: bool
+    db: Database, scope: Scope, record: OpenWindow, window: Window, *, has_layers: bool, peek: bool
 ) -> Window:
     """The next reply is taken to be made under this window, and is sealed in advance.
 
@@ -49,7 +50,7 @@ def with_valid_thinking(
     names = [f"{record.id} {each.turn and each.turn.id}" for each in window.rendered]
     before = [str(record.id), *names]
     thinkers = {n: before[n] for n, each in enumerate(window.rendered) if _has_thinking(each)}
-    prefix = Prefix(find(session, thinkers.values()))
+    prefix = Prefix(find(db, scope, thinkers.values()))
     prefix.add(orjson.dumps([each.schema for each in window.tools]))
     is_untouched = not window.tools and (record.is_sealed or not has_layers)
     rendered, oldest = [], datetime.now(UTC) - KEPT_FOR
@@ -62,7 +63,8 @@ def with_valid_thinking(
         is_untouched = is_untouched and not each.clipped
         rendered.append(each)
     if not peek:
-        save(session, [prefix.seal(before[-1])])
+        with db.connect(scope) as session:
+            save(session, [prefix.seal(before[-1])])
     warnings: Sequence[str] = [LEFT_OUT] if prefix.left_out else []
     return replace(window, rendered=rendered, warnings=[*window.warnings, *warnings])
 

@@ -174,10 +174,9 @@ def conv_retrieve_context(request: RetrieveContext, caller: Caller, services: Se
     window = read(record, request.query)
     if request.format != "text" and (request.native or request.protocol == "messages"):
         layers = build_type_named(WindowSettings.of(services), record.build_type).beside_history
-        with services.db.connect(caller.scope) as session:
-            window = seals.with_valid_thinking(
-                session, record, window, has_layers=bool(layers), peek=request.peek
-            )
+        window = seals.with_valid_thinking(
+            services.db, caller.scope, record, window, has_layers=bool(layers), peek=request.peek
+        )
     protocol, text, system = PROTOCOLS[request.protocol or "chat"], None, None
     if request.format == "text":
         messages, budget = [], record.budget

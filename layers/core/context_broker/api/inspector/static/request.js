@@ -6,9 +6,9 @@ import { drawSent } from "./exchanges.js";
 import { disclosure, empty, following, loading } from "./widgets.js";
 
 const PROTOCOLS = { chat: "Chat Completions", responses: "Responses", messages: "Messages" };
-const SAME = "Rebuilt from what is stored. Its checksum agrees: these are the words that were sent.";
-const CHANGED = "Rebuilt from what is stored, and not quite what was sent. Facts, summaries or " +
-  "messages have changed since, or the client sent its history differently.";
+const SAME = "Its checksum agrees: this is what was sent.";
+const CHANGED = "Not quite what was sent. Something in it has been erased since, " +
+  "or the client had cut its history.";
 
 export const requestPane = ({ id }) => following(loading(() => draw(id)), "conversations");
 
@@ -23,9 +23,7 @@ async function draw(id) {
     h("p", h("strong", body.model), " · ",
       joined(PROTOCOLS[protocol], buildType, count(tokens, "token"), moment(request.sent_at))),
     h(isSame ? "p.notice.good" : "p.notice", { role: "status" }, isSame ? SAME : CHANGED),
-    h("p.muted.hint",
-      "The client's own tools and options went to the provider unchanged, and are " +
-      "not stored. The system prompt in the JSON is the one that the conversation began with."),
+    h("p.muted.hint", "The client's options went to the provider unchanged, and are not stored."),
     disclosure("details.aside", `request ${id}`, "As JSON", () =>
       h("pre", JSON.stringify(body, null, 2))),
     h("ul.items", drawSent(request.messages).map((each) => h("li", each))),

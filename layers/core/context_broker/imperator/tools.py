@@ -5,7 +5,7 @@ from uuid import UUID, uuid4
 
 from pydantic import Field
 
-from context_broker.chat.completions import IMPERATOR, may_store, summon
+from context_broker.chat.completions import may_store
 from context_broker.chat.request import CHAT, ChatRequest
 from context_broker.conversations.creation import start_conversation
 from context_broker.conversations.records import get_conversation
@@ -16,6 +16,7 @@ from context_broker.core.services import Services
 from context_broker.core.threads import outside_the_pool
 from context_broker.core.tool import Need, tool
 from context_broker.db.database import queries
+from context_broker.imperator.completions import IMPERATOR, summon
 from context_broker.models.port import Hangup, Relayed
 from context_broker.models.reply import joined
 

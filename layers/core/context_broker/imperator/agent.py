@@ -10,8 +10,6 @@ import orjson
 
 from context_broker.access.calls import may_call, run_tool
 from context_broker.chat import replies
-from context_broker.chat.admin import admin_tools
-from context_broker.chat.plain_form import alternating
 from context_broker.chat.planner import Planner
 from context_broker.chat.position import Position
 from context_broker.chat.recipe import Recipe
@@ -24,6 +22,8 @@ from context_broker.core.secrets import redact
 from context_broker.core.text import Json, parse_json, quote, suggest
 from context_broker.core.tool import Tool
 from context_broker.core.tool_schemas import input_schema
+from context_broker.imperator.admin import admin_tools
+from context_broker.imperator.plain_form import alternating
 from context_broker.models.language import LanguageModel
 from context_broker.models.port import OVERFLOW, Hangup, ProviderError
 from context_broker.models.reply import Reply, joined

@@ -1,0 +1,88 @@
+"""The history of a client that leaves it to the broker, and sends only its newest turns."""
+
+from dataclasses import dataclass, replace
+
+from context_broker.chat.history import digest
+from context_broker.chat.path import SQL, Path
+from context_broker.chat.position import Position
+from context_broker.chat.recipe import Recipe
+from context_broker.chat.records import Earlier
+from context_broker.protocols import wire
+from context_broker.protocols.plan import Plan
+from context_broker.windows.exchanges import written
+from context_broker.windows.source import Live
+
+# A conversation with a tool call among this many of its newest messages is an agent's.
+RECENT_MESSAGES = 200
+
+
+@dataclass(frozen=True, slots=True)
+class StoredHistory:
+    position: Position
+    messages: int = 0
+    tokens: int = 0
+    has_prompt: bool = False
+    has_calls: bool = False
+
+    @classmethod
+    def of(cls, position: Position) -> "StoredHistory":
+        """Empty for a client whose request is all that it wants the model to see."""
+        request = position.request
+        is_named = request.conversation or request.window
+        sends_only_news = request.continues or (is_named and not position.history.answered)
+        may_leave_out = sends_only_news or not request.is_transparent
+        if not (position.exists and may_leave_out) or request.client:
+            return cls(position)
+        where = {"id": position.conversation_id, "recent": RECENT_MESSAGES}
+        rows = position.services.db.rows(position.caller.scope, SQL["stored"], where)
+        return cls(position, *rows[0]) if rows else cls(position)
+
+    @property
+    def keeps_prompt(self) -> bool:
+        """A client that sends no prompt, and only its newest turns, relies on the stored one."""
+        request = self.position.request
+        relies = request.continues or not (request.lasting_prompt or self.position.history.answered)
+        return self.has_prompt and relies and not request.prompts
+
+    @property
+    def is_needed(self) -> bool:
+        position = self.position
+        more = self.messages - self.has_prompt + len(position.unstored) > len(position.history)
+        return more or self.keeps_prompt or bool(position.request.after)
+
+    @property
+    def path(self) -> Path:
+        position = self.position
+        return Path(position.conversation_id, position.question, not position.request.after)
+
+    def filling(self, plan: Plan, recipe: Recipe, room: int, earlier: Earlier | None) -> Plan:
+        position, protocol, current = self.position, plan.protocol, self.position.request.current
+        # Back to the turn that the last checkpoint hangs on, and enough for a new one.
+        count = position.unseen + (earlier.note.turns if earlier else 0) + 2
+        with position.services.db.connect(position.caller.scope) as session:
+            stored = self.path.turns(session, count, room)
+        has_earlier = sum(turn.tokens for turn in stored[:-1]) > room
+        system = recipe.source(position, room, Live(keeps_prompt=True)).frame.system
+        prompt_ids = {turn.id for turn in system.turns} if system else ()
+        stored = [turn for turn in stored if turn.id not in prompt_ids]
+        stored += [each.turn for each in position.unstored]
+        first = len(stored) - len(current)
+        if list(map(digest, stored[first:])) == list(map(digest, current)):
+            # A retry may come with other marks, or with another late instruction.
+            for place, turn in enumerate(current, first):
+                stored[place] = stored[place]._replace(original=turn.original)
+        options, prompts = plan.options, plan.prompts
+        if system and self.keeps_prompt:
+            [kept] = system.rendered
+            sent = earlier.preamble if earlier and not kept.clipped else {}
+            as_stored = protocol.with_prompt(options, wire.text_of(kept.message["content"]))
+            options, prompts = protocol.with_prompt_of(options, sent) or as_stored
+        turns = written(protocol, stored)
+        return replace(
+            plan,
+            options=options,
+            prompts=prompts,
+            turns=turns,
+            has_earlier=has_earlier,
+            is_bare=False,
+        )

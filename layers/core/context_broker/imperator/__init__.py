@@ -1,0 +1,1 @@
+"""The broker's own assistant, which answers questions about what is remembered."""

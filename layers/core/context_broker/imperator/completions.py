@@ -1,0 +1,67 @@
+"""The Imperator as a model of Chat Completions."""
+
+import time
+from contextlib import closing
+from uuid import uuid4
+
+from context_broker.access.calls import require_access
+from context_broker.chat.completions import Answer, headers_for, placed
+from context_broker.chat.request import ChatRequest
+from context_broker.chat.settings import ChatSettings
+from context_broker.core.caller import Caller
+from context_broker.core.services import Services
+from context_broker.core.text import Json
+from context_broker.imperator.agent import Imperator
+from context_broker.models.port import Hangup, Parts
+from context_broker.models.prompts import require_tokens
+
+IMPERATOR = "context-broker"
+TOOLS_IGNORED = (
+    "The Imperator ignores a client's tools. For your own model with memory, use /memory/v1 as the "
+    "base URL."
+)
+_USAGE = ("prompt_tokens", "completion_tokens", "total_tokens")
+
+
+def answer(services: Services, caller: Caller, request: ChatRequest, hangup: Hangup) -> Answer:
+    imperator = summon(services, caller, request, hangup)
+    has_tools = any(map(request.options.get, ("tools", "functions")))
+    ignored = [TOOLS_IGNORED] if has_tools else []
+    return Answer(
+        _as_completion(imperator),
+        lambda: headers_for(imperator.position, imperator.planner, imperator.plan, ignored),
+    )
+
+
+def summon(services: Services, caller: Caller, request: ChatRequest, hangup: Hangup) -> Imperator:
+    settings = ChatSettings.of(services)
+    require_access(caller, services.catalog.tool("imperator_chat"), settings)
+    if settings.llm.model:
+        require_tokens(services, caller.tenant)
+    return Imperator(*placed(services, caller, request, settings.imperator, None), hangup)
+
+
+def _as_completion(imperator: Imperator) -> Parts:
+    request = imperator.position.request
+    head = {"id": f"chatcmpl-{uuid4().hex}", "created": int(time.time()), "model": request.model}
+
+    def part(kind: str, said: Json, finish_reason: str | None) -> Json:
+        choice = {"index": 0, kind: said, "finish_reason": finish_reason, "logprobs": None}
+        object_ = "chat.completion.chunk" if request.streams else "chat.completion"
+        return head | {"object": object_, "choices": [choice]}
+
+    def usage() -> Json:
+        return {"usage": {name: imperator.usage[name] for name in _USAGE}}
+
+    if not request.streams:
+        message = {"role": "assistant", "content": "".join(imperator.answer())}
+        yield part("message", message, imperator.finish_reason) | usage()
+        return
+    role = {"role": "assistant"}
+    with closing(imperator.answer()) as texts:
+        for text in texts:
+            yield part("delta", role | {"content": text}, None)
+            role = {}
+    yield part("delta", role, imperator.finish_reason)
+    if request.wants_usage:
+        yield part("delta", {}, None) | {"choices": []} | usage()
