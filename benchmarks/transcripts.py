@@ -85,7 +85,9 @@ class Replay:
 
     def play(self, turns: Iterator[tuple[Json, Json]], tools: list[Json]) -> None:
         protocol, broker, items = self.protocol, self.broker, []
-        options, prompts = protocol.with_prompt({"tools": tools} if tools else {}, PROMPT)
+        options, prompts = protocol.with_opening(
+            {"tools": tools} if tools else {}, [{"role": "system", "content": PROMPT}]
+        )
         options |= {"model": MODEL, protocol.reply_limits[-1]: 1_000}
         plain = broker.conversation(user_id=f"{self.user}, by the tools")
         for number, (said, reply) in enumerate(turns):

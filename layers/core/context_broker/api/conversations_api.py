@@ -10,9 +10,8 @@ import orjson
 from pydantic import BaseModel, Field, ValidationError
 
 from context_broker.access.calls import call_tool, require_access
-from context_broker.chat import aliases
 from context_broker.chat.settings import ChatSettings
-from context_broker.chat.stored import PREFIX, RESPONSES, aliased, own_conversation, whole
+from context_broker.chat.stored import PREFIX, RESPONSES, Aliased, aliased, own_conversation, whole
 from context_broker.chat.writer import FLOW
 from context_broker.conversations.records import get_conversation
 from context_broker.core import limits
@@ -45,7 +44,7 @@ def delete_response(services: Services, caller: Caller, id_: str) -> Json:
     return {"id": id_, "object": "response", "deleted": True}
 
 
-def _response_named(services: Services, caller: Caller, id_: str) -> aliases.Aliased:
+def _response_named(services: Services, caller: Caller, id_: str) -> Aliased:
     """One that was sent with `store: false` is not found."""
     found = aliased(services, caller, [id_]).get(id_)
     if not found or ((found.original or {}).get("response") or {}).get("id") != id_:

@@ -48,7 +48,7 @@ def compacted(
     brought = [turn for turn in turns if turn]
     through = 0 if position.is_aside or not brought else brought[0].sequence_number - 1
     live = Live(brought, reader=recall.NAME if may_offer else None, through=through)
-    steps = _steps_of(position, plan.checkpoint)
+    steps = plan.checkpoint and (plan.checkpoint.steps or _steps_of(position, plan.checkpoint))
     for _ in range(FITTINGS):
         source = recipe.source(position, room, live, budget)
         source.saved = {"steps": steps}
@@ -81,9 +81,7 @@ def _stored_forms(position: Position, plan: Plan) -> list[Turn | None]:
     return found
 
 
-def _steps_of(position: Position, checkpoint: Checkpoint | None) -> Json | None:
-    if checkpoint is None or checkpoint.steps:
-        return checkpoint.steps if checkpoint else None
+def _steps_of(position: Position, checkpoint: Checkpoint) -> Json | None:
     rows = position.services.db.rows(position.caller.scope, SQL["steps"], {"id": checkpoint.id})
     return rows[0][0] if rows else None
 
@@ -172,11 +170,13 @@ class _Freezing:
         """The newest, where a client repeats an instruction or sends more than can be kept."""
         old, spare = self.old, room * LASTING_SHARE
         earlier = old.checkpoint.lasting if old.checkpoint and old.has_earlier else ()
+        if old.has_earlier and not old.checkpoint:
+            earlier = path.instructions_before(self.position, old.turns[0])
         kept: list[Json] = []
         for item in reversed(old.protocol.lasting([*earlier, *items_of(old.turns[:first])])):
             cost = measures.of_item(item).tokens
             # Text can be done without. A tool, or the provider's own compaction, cannot.
-            if item not in kept and (cost <= spare or "content" not in item):
+            if item not in [*kept, *old.prompts] and (cost <= spare or "content" not in item):
                 kept.insert(0, item)
                 spare -= cost
         return kept

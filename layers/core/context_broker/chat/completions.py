@@ -107,7 +107,7 @@ def headers_for(
     warnings = [*more]
     if planner and plan:
         headers["X-Context-Tokens"] = str(plan.body.tokens)
-        new = plan.checkpoint if plan.checkpoint in planner.made(plan) else None
+        new = planner.new_checkpoint(plan)
         if new and new.cuts_current_turn:
             warnings.append((CUT if position.stores else CUT_UNSTORED).format(new.room))
         has_thought = new and any(map(thinking.signature_in, position.request.items))

@@ -28,7 +28,7 @@ def erase(erasure: Erasure) -> dict[str, int]:
     gone += [*map(str, erasure.conversations), *(part_of(e.conversation_id) for e in excerpts)]
     _drop(erasure.tx, gone, excerpts)
     if is_erased:
-        erasure.tx.run(SQL["drop_requests"], {"ids": [i for e in excerpts for i in e.message_ids]})
+        erasure.tx.run_many(SQL["drop_requests"], [each._asdict() for each in excerpts])
         erasure.tx.after_commit.append(
             partial(_again, erasure.services, erasure.tx, gone, excerpts)
         )

@@ -30,7 +30,7 @@ _REMINDER = ("<system-reminder>", "</system-reminder>")
 _PLACEHOLDER = re.compile(r"\[[^\[\]]{0,200}\]|\(truncated\)|…|\.\.\.")
 _SORTED = json.JSONEncoder(sort_keys=True, check_circular=False)
 # How alike a new turn's words must be to an old one's, for it to be that turn reworded.
-REWORDED_SHARE = 0.6
+REWORDED_SHARE, QUOTED_CHARS = 0.6, 20
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n。！？]+")
 # A script without spaces is compared by its characters.
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u9fff]+")
@@ -64,6 +64,11 @@ def rewords(new: Turn, old: Turn) -> bool:
     if not (added and lost):
         return bool(one & other - {""}) and _media(new) == _media(old)
     return 2 * len(added & lost) >= REWORDED_SHARE * (len(added) + len(lost))
+
+
+def quotes(new: Turn, old: Turn) -> bool:
+    """Whether it holds all of the other, or else its start after words of its own."""
+    return _words(old) in _words(new) or _words(old)[:QUOTED_CHARS] in _words(new)[1:]
 
 
 def is_cut_from(sent: Turn, stored: Turn) -> bool:

@@ -48,10 +48,7 @@ def is_housekeeping(prompt: str, turns: Sequence[Turn]) -> bool:
     if not turns or turns[-1].role != "user":
         return False
     lines = prompt[:_PROMPT_CHARS].splitlines() if len(turns) == 1 else []
-    texts = [
-        plain_text(turns[-1].content),
-        *(" ".join(lines[n:]) for n in range(len(lines))),
-    ]
+    texts = [plain_text(turns[-1].content), *(" ".join(lines[n:]) for n in range(len(lines)))]
     return any(_opening(text).startswith(_REQUESTS) for text in texts)
 
 

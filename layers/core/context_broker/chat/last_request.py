@@ -88,7 +88,8 @@ def chat_last_request(request: ShowRequest, caller: Caller, services: Services) 
 
 
 def _plan(earlier: Earlier, stored: list[Turn]) -> Plan:
-    note, options = earlier.note, earlier.preamble
+    note, parts = earlier.note, filter(None, earlier.preambles.values())
+    options = {name: value for part in parts for name, value in part.items()}
     protocol = PROTOCOLS[note.protocol]
     turns = written(protocol, [t for t in stored if t.role != "system" or note.is_whole_path])
     depth, prompts = note.depth - len(turns) + 1, options.pop(protocol.field, [])

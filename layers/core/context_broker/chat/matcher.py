@@ -66,7 +66,7 @@ class Matcher:
         history = self.history
         placer = self._placer(held, 2 * len(history) + 4 * NEAR_TURNS)
         plan = placer.plan()
-        is_plain = plan.only_adds and not plan.shares and plan.run >= history.answered > 0
+        is_plain = plan.continues and plan.run >= history.answered > 0
         is_new_turn = len(history) < 2 and not self.request.client
         if placer.tree.is_whole or is_plain or is_new_turn:
             return plan
@@ -92,9 +92,7 @@ class Matcher:
         matches = [Match(held, self.within(held)) for held in hold(self.tx, ids or [*depths])]
         if not matches:
             return self._broken_first_answer(history.opening - 1)
-        ends = [
-            each for each in matches if _continues(each.placement) and self._is_sure(each.placement)
-        ]
+        ends = [m for m in matches if m.placement.continues and self._is_sure(m.placement)]
         if ends and (is_exact or len(ends) == 1):
             return max(
                 ends, key=lambda each: (not each.placement.parent.is_awaited, each.placement.known)
@@ -185,7 +183,3 @@ class Matcher:
             if plan.known == asked and broken and all(node.interrupted for node in broken):
                 return Match(held, plan)
         return None
-
-
-def _continues(plan: Placement) -> bool:
-    return plan.only_adds and not plan.shares

@@ -1,6 +1,6 @@
 """The memory that goes with a user's turn: what bears on it, and the conversation has not had."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from context_broker.chat import path
@@ -14,6 +14,7 @@ from context_broker.protocols.turn import Turn
 from context_broker.windows.account import Filling, fill
 from context_broker.windows.draft import Draft, Layer
 from context_broker.windows.exchanges import Exchange, Rendered
+from context_broker.windows.layers.builder import LayerBuilder
 from context_broker.windows.registry import history_named, layers_of
 from context_broker.windows.retrieval import record_read
 from context_broker.windows.source import Live
@@ -37,18 +38,15 @@ def insertion_for(position: Position, recipe: Recipe, plan: Plan) -> Insertion |
     live = Live(said, through=0 if position.is_aside else turns[0].sequence_number - 1)
     source = recipe.source(position, room, live, int(budget))
     history = Draft([Exchange([turn], [_rendered(turn)], 0) for turn in turns])
-    layers = [
-        _news(replace(each.layer(history), share=each.share), turns)
-        for each in layers_of(source)
-        if each.is_offered() and not each.follows_compaction
-    ]
+    had = _had(plan)
+    builders = (e for e in layers_of(source) if e.is_offered() and not e.follows_compaction)
+    layers = [_news(each, history, had) for each in builders]
     record_read(source, peek=True)
 
-    had = _had(plan)
     most = int(shares * source.room)
     if not (plan.checkpoint or any(turn.role == "assistant" for turn in sent)):
         most = min(most, room - plan.body.tokens)  # No compaction could make room.
-    allowances = (round(each.share * source.room) for each in layers)
+    allowances = (round(source.build_type.layers[each.name] * source.room) for each in layers)
     fillings = fill(layers, allowances, most, had, source.encoding)
     through = 0
     if (checkpoint := plan.checkpoint) and not any(i.memory and i.through for i in plan.insertions):
@@ -106,11 +104,12 @@ def _late_summaries(
     return [] if source.wants_assembly else summaries
 
 
-def _news(layer: Layer, turns: Sequence[Turn]) -> Layer:
+def _news(builder: LayerBuilder, history: Draft, had: Collection[str]) -> Layer:
     """Without what the request says itself, as one that is a copy of another chat does."""
-    said = "\n".join(str(turn.content) for turn in turns)
+    said = "\n".join(str(each.turns[0].content) for each in history.exchanges)
+    layer = builder.layer(history)
     items = [item for item in layer.items if not item.passage or item.passage.strip() not in said]
-    return replace(layer, items=items)
+    return replace(layer, items=[*builder.corrections(had), *items])
 
 
 def _as_text(turn: Turn) -> Turn:

@@ -8,6 +8,7 @@ from uuid import UUID
 from context_broker.chat.history import digest
 from context_broker.chat.position import Position
 from context_broker.chat.tree import MOST_TURNS
+from context_broker.core.text import Json
 from context_broker.db.database import Session, queries
 from context_broker.protocols.turn import Turn
 
@@ -29,6 +30,13 @@ class Path(NamedTuple):
         """Oldest first: the last `count`, and more until those before the last pass `tokens`."""
         where = self._asdict() | {"count": count, "tokens": tokens}
         return list(map(Turn._make, session.rows(_WHOLE, where)))
+
+
+def instructions_before(position: Position, turn: Turn) -> list[Json]:
+    id_, protocol = position.conversation_id, position.request.protocol.name
+    where = {"id": id_, "protocol": protocol, "before": turn.sequence_number}
+    rows = position.services.db.rows(position.caller.scope, SQL["instructions"], where)
+    return [item for (items,) in rows for item in items]
 
 
 class _Stored(NamedTuple):

@@ -12,11 +12,11 @@ sequence_number <= (SELECT erased_through FROM conversations WHERE id = %(conver
 SELECT {columns} FROM (
     WITH RECURSIVE back AS (
         SELECT id, sequence_number AS number, follows, digest IS NULL AS is_unlinked,
-               0::bigint AS spent, 1 AS count
+               role, 0::bigint AS spent, 1 AS count
         FROM messages WHERE id = %(last)s AND conversation_id = %(conversation_id)s
         UNION ALL
         SELECT before.id, before.sequence_number, before.follows, before.digest IS NULL,
-               spent + before.tokens, count + 1
+               before.role, spent + before.tokens, count + 1
         FROM back, LATERAL (
             (SELECT * FROM messages WHERE NOT %(is_whole)s AND id = back.follows)
             UNION ALL (
@@ -28,11 +28,18 @@ SELECT {columns} FROM (
             )
             LIMIT 1
         ) AS before
-        WHERE spent <= %(tokens)s OR count < %(count)s
+        WHERE spent <= %(tokens)s OR count < %(count)s OR back.role = 'tool'
     )
     SELECT id, count FROM back
 ) AS found, LATERAL (SELECT * FROM messages WHERE id = found.id LIMIT 1) AS m
 ORDER BY count DESC;
+
+-- name: instructions
+-- The items of those messages that may hold any.
+SELECT original -> 'items' FROM messages
+WHERE conversation_id = %(id)s AND sequence_number < %(before)s AND NOT discarded
+  AND original ->> 'protocol' = %(protocol)s AND original::text ~ '"(system|developer|compaction)"'
+ORDER BY sequence_number;
 
 -- name: stored
 SELECT total_messages, total_tokens,

@@ -7,7 +7,7 @@ editing a chat that only they write in.
 
 from dataclasses import dataclass, field
 
-from context_broker.chat.history import History, is_cut_from, rewords
+from context_broker.chat.history import History, is_cut_from, quotes, rewords
 from context_broker.chat.request import ChatRequest
 from context_broker.chat.tree import Node, Tree
 from context_broker.protocols.turn import Turn
@@ -42,6 +42,10 @@ class Placement:
     def only_adds(self) -> bool:
         changes = self.replaced or self.left or self.returning or self.is_aside
         return not changes and all(isinstance(turn, int) for turn in self.turns)
+
+    @property
+    def continues(self) -> bool:
+        return self.only_adds and not self.shares
 
     @property
     def last(self) -> Node:
@@ -106,7 +110,8 @@ class Placer:
         if not any(n.role == "assistant" or n.is_awaited for n in self.tree.current):
             return False
         rivals = plan.parent.next if self.request.client != "agent" else []
-        return not any(rewords(history.turns[plan.known], self.tree.said(n)) for n in rivals)
+        new, olds = history.turns[plan.known], map(self.tree.said, rivals)
+        return not any(rewords(new, old) and not quotes(new, old) for old in olds)
 
     def _path(self, node: Node, place: int) -> list[Node]:
         """The stored turns after `node` that the request repeats from `place` on."""

@@ -18,7 +18,7 @@ from context_broker.chat.records import Earlier, Note
 from context_broker.chat.settings import ChatSettings
 from context_broker.chat.stored_history import StoredHistory
 from context_broker.models.port import Provider
-from context_broker.protocols.plan import Plan, Record
+from context_broker.protocols.plan import Checkpoint, Plan
 from context_broker.protocols.turn import Turn
 from context_broker.windows import seals
 
@@ -52,7 +52,10 @@ class Planner:
         """The plan as it is for as long as it can stay so, and otherwise compacted."""
         if self._stands(plan, may_offer):
             return plan
-        return compacted(self.position, self.chosen, plan, self.room(plan), may_offer=may_offer)
+        plan = compacted(self.position, self.chosen, plan, self.room(plan), may_offer=may_offer)
+        if plan.checkpoint and self.budget.most:
+            return replace(plan, checkpoint=replace(plan.checkpoint, refused_by=self.model))
+        return plan
 
     def room(self, plan: Plan | None = None) -> int:
         """The tokens that a whole request may take."""
@@ -62,10 +65,8 @@ class Planner:
         guess = room.fixed + int(self._guess * self.share)
         return max(guess, plan.checkpoint.room) if plan and plan.checkpoint else guess
 
-    def made(self, plan: Plan) -> list[Record]:
-        """The records that are this request's own."""
-        inherited = {each.id for each in self.earlier.records} if self.earlier else set()
-        return [each for each in plan.records if each.id not in inherited]
+    def new_checkpoint(self, plan: Plan) -> Checkpoint | None:
+        return None if self.earlier and plan.checkpoint in self.earlier.records else plan.checkpoint
 
     def note(self, plan: Plan) -> Note:
         caller, turns, is_stored = self.position.caller, plan.turns, self._stored.is_needed
@@ -107,7 +108,7 @@ class Planner:
         if not (self.inherits and position.exists):
             return None
         with position.services.db.connect(position.caller.scope) as session:
-            return records.earlier_for(session, position, with_preambles=self._stored.keeps_prompt)
+            return records.earlier_for(session, position)
 
     def _stands(self, plan: Plan, may_offer: bool) -> bool:
         if plan.checkpoint is None:
@@ -137,7 +138,8 @@ class Planner:
         if earlier and (last := _place_of(earlier.note.digest, turns, position.unseen)) is not None:
             depth = earlier.note.depth - last
             checkpoint, insertions = earlier.placed(turns, depth)
-            is_outgrown = checkpoint and self.room() > OUTGROWN * checkpoint.room
+            may_grow = checkpoint and checkpoint.refused_by != self.model
+            is_outgrown = checkpoint and may_grow and self.room() > OUTGROWN * checkpoint.room
             if is_outgrown and not self.budget.room().is_guess:
                 checkpoint, insertions = None, []
             plan = replace(plan, depth=depth, checkpoint=checkpoint, insertions=insertions)

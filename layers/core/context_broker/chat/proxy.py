@@ -186,18 +186,9 @@ class Proxy:
         note, rounds = self.planner.note(plan), None
         is_whole = self.reader.is_finished and self._rounds not in ([], self.reader.visible())
         # Rounds that end in nothing for the client would leave a user's turn after our results.
-        if (
-            reply
-            and is_whole
-            and (reply.message.tool_calls or self._rounds[-1] in self.reader.items())
-        ):
-            rounds = Insertion(
-                depth=note.depth + 1,
-                digest=str(reply.digest),
-                sources=[str(reply.id)],
-                through=self.position.through,
-                rounds=self._rounds,
-            )
+        calls = reply and reply.message.tool_calls
+        if reply and is_whole and (calls or self._rounds[-1] in self.reader.items()):
+            rounds = Insertion(depth=note.depth + 1, digest=str(reply.digest), rounds=self._rounds)
         unsealed = [seal for seal in plan.body.prefix.kept if seal != plan.seals.get(seal.block)]
         seals = [*unsealed, *self._seals.values()]
         is_precedent = self.reader.is_finished or self._attempts == 1

@@ -1,7 +1,7 @@
 """Storing what the proxy added to a request, and finding it again for the next one."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 from uuid import UUID, uuid5
 
@@ -15,6 +15,7 @@ from context_broker.protocols.thinking import Seal
 from context_broker.protocols.turn import ProtocolName, Turn
 
 _KINDS: dict[str, type[Record]] = {"insertion": Insertion, "checkpoint": Checkpoint}
+_EARLIER = SQL["earlier"].format(records=SQL["records"])
 
 
 class Note(NamedTuple):
@@ -54,12 +55,6 @@ class Earlier(NamedTuple):
         preambles = {id_: body for id_, kind, body in rows if kind not in _KINDS}
         return cls(Note(**note), records, preambles, len(rows) < named)
 
-    @property
-    def preamble(self) -> Json:
-        return {
-            name: value for each in self.preambles.values() for name, value in (each or {}).items()
-        }
-
     def placed(
         self, turns: Sequence[Turn], depth: int
     ) -> tuple[Checkpoint | None, list[Insertion]]:
@@ -95,17 +90,10 @@ def reader_of(position: Position) -> str:
     return as_json([position.request.protocol.name, caller.role, caller.agent, caller.project])
 
 
-def earlier_for(session: Session, position: Position, *, with_preambles: bool) -> Earlier | None:
+def earlier_for(session: Session, position: Position) -> Earlier | None:
     """The request that was sent for the last known turn of this one, or else the chat's last."""
-    if not position.exists:
-        return None
-    where = {
-        "id": position.conversation_id,
-        "known": position.known,
-        "reader": reader_of(position),
-        "with_preambles": with_preambles,
-    }
-    rows = session.rows(SQL["earlier"].format(records=SQL["records"]), where)
+    where = {"id": position.conversation_id, "known": position.known, "reader": reader_of(position)}
+    rows = session.rows(_EARLIER, where | {"with_preambles": False})
     return Earlier.of(*rows[0]) if rows else None
 
 
@@ -116,19 +104,21 @@ def save(
     question: UUID | None,
     reply: UUID | None,
     gone: Collection[str],
+    newest: int,
 ) -> None:
     """A record that quotes what has gone is not stored, so the next request finds it lost."""
     plan, earlier, id_ = sent.plan, sent.earlier, position.conversation_id
-    made = [*plan.records, *([sent.rounds] if sent.rounds and reply else [])]
+    # Our tool may have read any message so far, on the path or off it.
+    made = [
+        *plan.records,
+        *([replace(sent.rounds, through=newest)] if sent.rounds and reply else []),
+    ]
     parts = plan.protocol.preambles(plan.options, plan.prompts)
     preambles = {str(uuid5(id_, name)): part for name, part in parts.items()}
     stored = {*earlier.preambles, *(each.id for each in earlier.records)} if earlier else set()
     rows = [_row(each) for each in made if each.id not in stored]
-    rows += [
-        {"id": name, "kind": "preamble", "body": body, "through": max(position.through, 1)}
-        for name, body in preambles.items()
-        if name not in stored
-    ]
+    preamble = {"kind": "preamble", "through": max(position.through, 1)}
+    rows += [preamble | {"id": n, "body": body} for n, body in preambles.items() if n not in stored]
     is_cut = part_of(id_) in gone
     lost = [r for r in rows if (is_cut and r["through"]) or set(r.get("sources", ())) & {*gone}]
     if kept := [row for row in rows if row not in lost]:

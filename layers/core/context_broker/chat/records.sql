@@ -75,4 +75,9 @@ UPDATE chat_requests r SET checksum = NULL FROM dropped
 WHERE IN_SCOPE AND r.conversation_id = dropped.conversation_id AND records && dropped.ids;
 
 -- name: drop_requests
-DELETE FROM chat_requests WHERE IN_SCOPE AND question = ANY(%(ids)s::uuid[]);
+WITH unchecked AS (
+    UPDATE chat_requests SET checksum = NULL
+    WHERE IN_SCOPE AND conversation_id = %(conversation_id)s AND question <> ALL(%(message_ids)s)
+      AND sent_at >= (SELECT min(created_at) FROM messages WHERE id = ANY(%(message_ids)s))
+)
+DELETE FROM chat_requests WHERE IN_SCOPE AND question = ANY(%(message_ids)s::uuid[]);

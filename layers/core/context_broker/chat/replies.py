@@ -53,7 +53,7 @@ def settle(position: Position, reply: Entry | None, sent: Sent | None = None) ->
                 is_stored = kept and _answer(writer, position, held, question, kept)
                 if sent:
                     answer = kept.id if kept and is_stored else None
-                    records.save(tx, position, sent, question, answer, gone)
+                    records.save(tx, position, sent, question, answer, gone, writer.last_sequence)
         seals.save(tx, sent.seals if sent else ())
 
 

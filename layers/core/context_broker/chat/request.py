@@ -118,20 +118,9 @@ class ChatRequest:
             turns=self.protocol.carrying_prompts(turns[opening:]),
         )
 
-    @property
-    def prompt_parts(self) -> list[Any]:
-        """The content of each system prompt, be it a field or a message."""
-        in_field = self.options.get(self.protocol.prompt_field or "")
-        return [*[in_field] * bool(in_field), *(each.get("content") for each in self.prompts)]
-
-    @property
-    def lasting_prompt(self) -> str:
-        """Responses' `instructions` are for one request only."""
-        protocol = self.protocol
-        passing = protocol.has_passing_prompt and bool(
-            self.options.get(protocol.prompt_field or "")
-        )
-        return "\n\n".join(filter(None, map(plain_text, self.prompt_parts[passing:])))
+    @cached_property
+    def opening(self) -> list[Json]:
+        return self.protocol.opening(self.options, self.prompts)
 
     @property
     def current(self) -> list[Turn]:
@@ -169,7 +158,9 @@ class ChatRequest:
         """A request with no turn, such as one for a provider's stored prompt, is one too."""
         if not self.turns:
             return not self.continues
-        return is_housekeeping("\n\n".join(map(plain_text, self.prompt_parts)), self.turns)
+        in_field = self.options.get(self.protocol.prompt_field or "")
+        parts = filter(None, [in_field, *(each.get("content") for each in self.prompts)])
+        return is_housekeeping("\n\n".join(map(plain_text, parts)), self.turns)
 
 
 def items_of(turns: Sequence[Turn]) -> list[Json]:

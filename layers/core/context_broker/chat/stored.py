@@ -7,16 +7,18 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 from uuid import UUID
 
-from context_broker.chat import aliases
 from context_broker.chat.request import ChatRequest
+from context_broker.chat.tree import SQL
 from context_broker.conversations.records import get_conversation
 from context_broker.core import limits
 from context_broker.core.caller import Caller
 from context_broker.core.errors import InvalidInput, NotFound
 from context_broker.core.services import Services
 from context_broker.core.text import Json, clean
+from context_broker.db.database import Session
 from context_broker.models.port import Relayed
 from context_broker.protocols import PROTOCOLS
 from context_broker.protocols.turn import Turn
@@ -27,6 +29,12 @@ PREFIX = "conv_"
 _OUR_ID = re.compile(r"[a-z]+_cb([0-9a-f]{32})_(\d{1,4})")
 # The request's own words, which would be stored again with every reply.
 _NOT_KEPT = ("output", "instructions", "tools", "prompt")
+
+
+class Aliased(NamedTuple):
+    conversation_id: UUID
+    message_id: UUID
+    original: Json | None
 
 
 def resolved(services: Services, caller: Caller, request: ChatRequest) -> ChatRequest:
@@ -81,9 +89,15 @@ def findable(
     return reply, [each for each in ids if isinstance(each, str)]
 
 
-def aliased(services: Services, caller: Caller, ids: Sequence[str]) -> dict[str, aliases.Aliased]:
+def find(session: Session, caller: Caller, ids: Sequence[str]) -> dict[str, Aliased]:
+    """Among this user's replies, by an id that the provider gave one, or one of its items."""
+    rows = session.rows(SQL["by_aliases"], {"aliases": [*map(clean, ids)], "user": caller.user})
+    return {name: Aliased(*row) for names, *row in rows for name in names if name in ids}
+
+
+def aliased(services: Services, caller: Caller, ids: Sequence[str]) -> dict[str, Aliased]:
     with services.db.connect(caller.scope) as session:
-        return aliases.find(session, caller, ids)
+        return find(session, caller, ids)
 
 
 def _named(id_: object) -> str:

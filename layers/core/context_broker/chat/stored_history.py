@@ -7,7 +7,8 @@ from context_broker.chat.path import SQL, Path
 from context_broker.chat.position import Position
 from context_broker.chat.recipe import Recipe
 from context_broker.chat.records import Earlier
-from context_broker.protocols import wire
+from context_broker.chat.request import items_of
+from context_broker.protocols.cache_marks import unmarked
 from context_broker.protocols.plan import Plan
 from context_broker.windows.exchanges import written
 from context_broker.windows.source import Live
@@ -41,7 +42,7 @@ class StoredHistory:
     def keeps_prompt(self) -> bool:
         """A client that sends no prompt, and only its newest turns, relies on the stored one."""
         request = self.position.request
-        relies = request.continues or not (request.lasting_prompt or self.position.history.answered)
+        relies = request.continues or not (request.opening or self.position.history.answered)
         return self.has_prompt and relies and not request.prompts
 
     @property
@@ -66,18 +67,19 @@ class StoredHistory:
         prompt_ids = {turn.id for turn in system.turns} if system else ()
         stored = [turn for turn in stored if turn.id not in prompt_ids]
         stored += [each.turn for each in position.unstored]
-        first = len(stored) - len(current)
-        if list(map(digest, stored[first:])) == list(map(digest, current)):
-            # A retry may come with other marks, or with another late instruction.
+        turns = written(protocol, stored)
+        first = len(turns) - len(current)
+        # Only the client's newest cache marks go, since a request may have but a few.
+        turns = [each.with_items(protocol.name, unmarked(each.items)) for each in turns]
+        if list(map(digest, turns[first:])) == list(map(digest, current)):
             for place, turn in enumerate(current, first):
-                stored[place] = stored[place]._replace(original=turn.original)
+                turns[place] = turns[place]._replace(original=turn.original)
         options, prompts = plan.options, plan.prompts
         if system and self.keeps_prompt:
-            [kept] = system.rendered
-            sent = earlier.preamble if earlier and not kept.clipped else {}
-            as_stored = protocol.with_prompt(options, wire.text_of(kept.message["content"]))
-            options, prompts = protocol.with_prompt_of(options, sent) or as_stored
-        turns = written(protocol, stored)
+            items = items_of([written(protocol, [each])[0] for each in system.turns])
+            if (kept := system.rendered[0]).clipped:
+                items = [*(i for i in items if "content" not in i), *protocol.written(kept.message)]
+            options, prompts = protocol.with_opening(options, items)
         return replace(
             plan,
             options=options,

@@ -5,7 +5,7 @@ from uuid import NAMESPACE_URL, UUID, uuid4, uuid5
 
 import psycopg
 
-from context_broker.chat import aliases
+from context_broker.chat import stored
 from context_broker.chat.history import History
 from context_broker.chat.matcher import Match, Matcher, hold
 from context_broker.chat.placement import Placement
@@ -20,6 +20,7 @@ from context_broker.core.services import Services
 from context_broker.core.text import clean
 from context_broker.db.database import Session
 from context_broker.erasure import replies
+from context_broker.protocols.wire import plain_text
 
 # The sender of a prompt that one agent wrote for another. Nothing is learnt of the user from it.
 SUB_AGENT = "sub-agent"
@@ -64,7 +65,7 @@ class _Opening:
         tx, caller, request = self.tx, self.start.caller, self.start.request
         matcher = Matcher(tx, caller, self.start.history, request, bool(self.named))
         if request.after:
-            if found := aliases.find(tx, caller, [request.after]).get(request.after):
+            if found := stored.find(tx, caller, [request.after]).get(request.after):
                 for held in hold(tx, [found.conversation_id]):
                     if placement := matcher.after(held, found.message_id):
                         return Match(held, placement)
@@ -113,9 +114,12 @@ class _Opening:
             self._entry(each, sender) if isinstance(each, int) else next(taken)
             for each in placement.turns
         ]
-        if request.lasting_prompt and not last:
-            prompt = checked({"role": "system", "content": request.lasting_prompt}, "system")
-            new.insert(0, Entry(prompt, None, FLOW))
+        if request.opening and not last:
+            text = "\n\n".join(
+                filter(None, (plain_text(i.get("content")) for i in request.opening))
+            )
+            prompt = request.protocol.turn(request.opening, "system", text)
+            new.insert(0, Entry(checked(prompt.fields(), "system"), None, FLOW))
         if not found and not (id_ == self.named or start.history.opening):
             return replace(start, waiting=new)
         if not found and not writer.create():

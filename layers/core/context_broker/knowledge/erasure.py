@@ -13,6 +13,8 @@ SQL = queries(__package__, "erasure.sql")
 
 
 def erase(erasure: Erasure) -> Counter[str]:
+    if erasure.cause == "moved":
+        return Counter()
     tx = erasure.tx
     whole = {"conversations": list(erasure.conversations), "messages": None}
     partly = {

@@ -1,6 +1,6 @@
 """The layers of facts: the user's profile, and those that bear on this turn."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import TypeVar
@@ -8,8 +8,10 @@ from weakref import WeakKeyDictionary
 
 from context_broker.conversations.owners import anonymous_user, owner_of
 from context_broker.conversations.records import SQL
+from context_broker.db.database import as_json
 from context_broker.knowledge import profile
-from context_broker.knowledge.records import FACTS, FactFilter, Memory
+from context_broker.knowledge.records import FACTS, FactFilter, Memory, load
+from context_broker.knowledge.records import SQL as FACT_SQL
 from context_broker.knowledge.search import find_facts
 from context_broker.windows.draft import Draft, Item, Layer
 from context_broker.windows.layers.builder import LayerBuilder
@@ -60,6 +62,16 @@ class ProfileLayer(LayerBuilder):
             )
         _in_profile[source] = {str(fact.id) for fact in shown}
         return self._layer_of(shown)
+
+    def corrections(self, shown: Collection[str]) -> list[Item]:
+        if not shown:
+            return []
+        wanted = _whose(self.source)
+        with self.source.services.db.connect(wanted.scope) as session:
+            rows = session.rows(FACT_SQL["ended"], {"user": wanted.user, "ids": as_json([*shown])})
+            ended = load(session, [id_ for (id_,) in rows]) if rows else []
+        lines = {fact.id: f"No longer true: {fact.dated}" for fact in ended}
+        return [Item(line, [str(id_)], [-1], passage=line) for id_, line in lines.items()]
 
     def _layer_of(self, facts: list[Memory]) -> Layer:
         items = [

@@ -131,6 +131,7 @@ def withdraw(change: Change, statement_ids: Collection[int]) -> int:
     """Delete statements, and count the facts that went with them. What they ended holds again."""
     where = {"ids": list(statement_ids)}
     rows = change.tx.rows(SQL["withdraw"], where)
+    change.retracted.extend(fact for fact, *_ in rows)  # One that stays may have had their words.
     return reconcile(change, [Slot(*slot) for _, *slot in rows], [fact for fact, *_ in rows])
 
 

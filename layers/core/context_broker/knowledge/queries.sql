@@ -46,6 +46,11 @@ WHERE pinned OR section = 'need' OR place <= %(each)s
 ORDER BY NOT pinned, section IS DISTINCT FROM 'need', place, section
 LIMIT %(limit)s;
 
+-- name: ended
+SELECT id FROM facts
+WHERE user_id = %(user)s AND invalid_at <= now()
+  AND id::text IN (SELECT json_array_elements_text(%(ids)s::json));
+
 -- name: said_in
 SELECT DISTINCT f.id FROM statements s JOIN facts f ON f.id = s.fact_id
 WHERE s.conversation_id = %(conversation_id)s AND %(message_id)s = ANY(s.message_ids)

@@ -217,24 +217,25 @@ class Protocol(ABC):
 
     def preambles(self, options: Json, prompts: Sequence[Json]) -> dict[str, Json]:
         """The parts of a request that come before its history, each by a name for its content."""
-        in_field, tools = self.bound_fields(options)
-        opening = [
-            item | {"tools": self.shown_tools(own)} if (own := self.tools_in({}, [item])) else item
-            for item in prompts
-        ]
+        in_field, tools = options.get(self.prompt_field or ""), options.get("tools") or ()
+        tools, opening = self.shown_tools(tools), self._without_secrets(prompts)
         parts = [
-            (self.prompt_field or "", options.get(self.prompt_field or ""), in_field),
-            ("tools", self.shown_tools(options.get("tools") or ()), tools),
+            (self.prompt_field or "", in_field, self.bound_fields(options)[0]),
+            ("tools", tools, measures.of_schemas(tools).fingerprint),
             (self.field, opening, b"".join(measures.of_item(each).fingerprint for each in prompts)),
         ]
         return {f"{name} {key.hex()}": {name: value} for name, value, key in parts if value}
 
-    def with_prompt_of(self, options: Json, preamble: Json) -> tuple[Json, list[Json]] | None:
-        """With the system prompt as an earlier request sent it, if that had one."""
-        name = "" if self.has_passing_prompt else self.prompt_field or ""
-        if name in preamble:
-            return options | {name: preamble[name]}, []
-        return (options, preamble[self.field]) if self.field in preamble else None
+    def opening(self, options: Json, prompts: Sequence[Json]) -> list[Json]:
+        """The prompts that belong to the conversation, as items that can be stored."""
+        in_field = None if self.has_passing_prompt else options.get(self.prompt_field or "")
+        return [*([_system(in_field)] if in_field else []), *self._without_secrets(prompts)]
+
+    def _without_secrets(self, prompts: Sequence[Json]) -> list[Json]:
+        return [
+            item | {"tools": self.shown_tools(own)} if (own := self.tools_in({}, [item])) else item
+            for item in prompts
+        ]
 
     def tool_names(self, options: Json, prompts: Sequence[Json]) -> list[object]:
         named = (tool.get("function") or tool for tool in self.tools_in(options, prompts))
@@ -247,8 +248,8 @@ class Protocol(ABC):
         """Those that a compaction must keep: no summary can stand for a tool or an instruction."""
         return [*filter(self.is_prompt, items)]
 
-    def with_prompt(self, options: Json, text: str) -> tuple[Json, list[Json]]:
-        return options, [_system(text)]
+    def with_opening(self, options: Json, items: list[Json]) -> tuple[Json, list[Json]]:
+        return options, items
 
     def with_tool(self, options: Json, prompts: list[Json], tool: Json) -> tuple[Json, list[Json]]:
         return options | {"tools": [*(options.get("tools") or ()), tool]}, prompts

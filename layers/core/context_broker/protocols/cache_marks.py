@@ -43,7 +43,7 @@ def moved(body: Json, stable: int, mark: Json) -> Json:
     messages = body["messages"]
     roles = (each.get("role") in ("system", "developer") for each in messages)
     start = next((n for n, is_prompt in enumerate(roles) if not is_prompt), 0)
-    prompts, history = messages[:start], [_in_blocks(_unmarked(m)) for m in messages[start:]]
+    prompts, history = messages[:start], [_in_blocks(unmarked(m)) for m in messages[start:]]
     places = dict.fromkeys(n for n in (len(history) - 1, stable - start - 1) if n >= 0)
     for place in [*places][: max(MOST_MARKS - len(_all(body, prompts)), 0)]:
         history[place] = _marked(history[place], mark)
@@ -66,9 +66,9 @@ def _marked(message: Json, mark: Json) -> Json:
     return message | {"content": [*blocks[:-1], blocks[-1] | {MARK: mark}]}
 
 
-def _unmarked(value: Any) -> Any:
+def unmarked(value: Any) -> Any:
     if isinstance(value, list):
-        return list(map(_unmarked, value))
+        return list(map(unmarked, value))
     if not isinstance(value, dict):
         return value
-    return {k: _unmarked(v) if k == "content" else v for k, v in value.items() if k != MARK}
+    return {k: unmarked(v) if k == "content" else v for k, v in value.items() if k != MARK}

@@ -126,8 +126,10 @@ class Messages(Protocol):
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"name": name, "description": description, "input_schema": parameters}
 
-    def with_prompt(self, options: Json, text: str) -> tuple[Json, list[Json]]:
-        return options | {"system": text}, []
+    def with_opening(self, options: Json, items: list[Json]) -> tuple[Json, list[Json]]:
+        said = [item["content"] for item in items]
+        blocks = [block for each in said for block in self.parts(each)]
+        return options | {"system": said[0] if len(said) == 1 else blocks}, []
 
     def bound_fields(self, options: Json) -> tuple[bytes, bytes]:
         """A deferred tool is no part of the prefix. It enters the history when it is found."""

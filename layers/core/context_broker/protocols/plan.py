@@ -50,6 +50,8 @@ class Checkpoint(Record):
     offers_tool: bool
     # The tokens that a request could take when it was made.
     room: int
+    # The model that refused more than that, whatever its size is said to be.
+    refused_by: str | None = None
     # The tools and instructions among its items, which outlive every compaction.
     lasting: Sequence[Json] = ()
     # The summaries that it wanted were not written yet.

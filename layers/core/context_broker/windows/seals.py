@@ -63,8 +63,7 @@ def with_valid_thinking(
         is_untouched = is_untouched and not each.clipped
         rendered.append(each)
     if not peek:
-        with db.connect(scope) as session:
-            save(session, [prefix.seal(before[-1])])
+        db.run(scope, SQL["save_in_advance"], prefix.seal(before[-1])._asdict())
     warnings: Sequence[str] = [LEFT_OUT] if prefix.left_out else []
     return replace(window, rendered=rendered, warnings=[*window.warnings, *warnings])
 

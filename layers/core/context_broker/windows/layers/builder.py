@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -35,6 +35,10 @@ class LayerBuilder(ABC):
 
     def layer(self, history: Draft) -> Layer:
         return Layer(self.name, self.heading, self.items(history), takes_leftovers=self.late)
+
+    def corrections(self, shown: Collection[str]) -> Sequence[Item]:
+        """For a chat that was given the records with these ids: what no longer holds of them."""
+        return ()
 
     def most_tokens(self) -> float:
         """That a late layer could use on any turn. The history gets what none could use."""
