@@ -98,7 +98,7 @@ def test_late_tools_and_instructions_outlive_an_erased_checkpoint(broker, provid
 
 
 def test_cache_marks_do_not_pile_up_in_a_stored_history(broker, provider):
-    model = scripted(broker, provider, "anthropic")
+    scripted(broker, provider, "anthropic")
     for n in range(6):
         turn = {"role": "user", "content": [{"type": "text", "text": f"Question {n}?"} | MARK]}
         reply = post(broker, "messages", [turn], ANA | {"X-Conversation-Id": "c"})
