@@ -30,7 +30,7 @@ export CDK_DISABLE_CLI_TELEMETRY := true
 .PHONY: test-codex test-adapters lint-adapters test-arm64
 .PHONY: synth bootstrap deploy smoke
 .PHONY: bench bench-windows bench-recall bench-search bench-knowledge bench-proxy bench-brokering
-.PHONY: bench-peer bench-weights
+.PHONY: bench-peer bench-weights bench-selective
 .PHONY: bench-agents bench-growth bench-import bench-tools bench-cold-start bench-hooks
 
 serve: .venv/.serve
@@ -102,6 +102,9 @@ bench-windows: .venv/.dev
 
 bench-agents: .venv/.dev
 	$(BIN)/python -m benchmarks.agents "$(DATA)" $(ARGS)
+
+bench-selective: .venv/.dev
+	$(BIN)/python -m benchmarks.selective "$(DATA)" $(ARGS)
 
 bench-recall: .venv/.dev
 	$(BIN)/python -m benchmarks.recall "$(DATA)" $(ARGS)

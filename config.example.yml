@@ -95,7 +95,7 @@ build_types:
       recent_messages: 0.50
       profile: 0.10 # who the user is, their needs, standing requests and pinned facts
       knowledge_graph: 0.15 # facts
-      semantic_messages: 0.15 # recalled messages
+      semantic_messages: 0.35 # recalled messages. Like each share here, it is an upper limit.
     fallback_tokens: 16000
   agent:
     history: run
@@ -111,7 +111,7 @@ build_types:
     fallback_tokens: 16000
   adaptive:
     history: adaptive
-    layers: {persistent: 0.25, summarized: 0.35, immediate: 0.40}
+    layers: {profile: 0.10, persistent: 0.25, summarized: 0.35, immediate: 0.40}
     compression_strategy: summarize # or keyword_extract, semantic_cluster, temporal_compress
     priority_weights:
       {recency: 0.3, frequency: 0.2, importance: 0.25, user_interaction: 0.15, sentiment: 0.1}

@@ -24,6 +24,7 @@ class Question:
     category: str
     # The places, from 1, of the messages that answer it.
     evidence: frozenset[int]
+    answer: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +51,24 @@ class ToolServer:
     name: str
     description: str
     tools: list[Definition]
+
+
+@dataclass(frozen=True, slots=True)
+class Preference:
+    statement: str
+    # A request whose answer should respect it.
+    request: str
+
+
+def prefeval(data: Path) -> list[list[Preference]]:
+    """A list for each topic."""
+    topics = (json.loads(file.read_text()) for file in sorted((data / "prefeval").glob("*.json")))
+    return [[Preference(each["preference"], each["question"]) for each in t] for t in topics]
+
+
+def self_instruct(data: Path) -> list[str]:
+    tasks = map(json.loads, (data / "self-instruct/seed_tasks.jsonl").read_text().splitlines())
+    return [f"{task['instruction']}\n{task['instances'][0]['input']}".strip() for task in tasks]
 
 
 def metatool(data: Path) -> tuple[ToolServer, list[Intent]]:
@@ -183,5 +202,6 @@ def _longmemeval_dialogue(sample: dict[str, Any]) -> Dialogue:
             messages.append({"role": turn["role"], "content": turn["content"]} | stored)
             if turn.get("has_answer"):
                 evidence.add(len(messages))
-    question = Question(sample["question"], sample["question_type"], frozenset(evidence))
+    asked = sample["question"], sample["question_type"]
+    question = Question(*asked, frozenset(evidence), str(sample["answer"]))
     return Dialogue(sample["question_id"], messages, [question], tuple(starts))

@@ -144,9 +144,10 @@ def main() -> None:
     )
     parser.add_argument("--keep", type=Path, help="a data directory to reuse between runs")
     parser.add_argument("--no-baselines", action="store_true")
+    parser.add_argument("--embedder", help="a local model, in place of the default")
     options = parser.parse_args()
     sets = read_sets(parser, options.data)
-    with scratch_broker(data_dir=options.keep) as client:
+    with scratch_broker(data_dir=options.keep, embeddings={"model": options.embedder}) as client:
         for title, dialogues in sets.items():
             Study(client, title, dialogues).report([OURS] if options.no_baselines else [*METHODS])
 

@@ -53,26 +53,31 @@ class Server:
 class Tunable(Client):
     """A client of a broker whose settings file it can rewrite."""
 
-    def __init__(self, url: str, settings_file: Path, pid: int) -> None:
+    def __init__(
+        self, url: str, settings_file: Path, pid: int, fixed: Mapping[str, object]
+    ) -> None:
         super().__init__(url)
         self.pid = pid
-        self._settings_file = settings_file
+        self._settings_file, self._fixed = settings_file, fixed
 
     def configure(self, **sections: object) -> None:
-        self._settings_file.write_text(json.dumps(sections))
+        self._settings_file.write_text(json.dumps({**self._fixed, **sections}))
 
 
 @contextmanager
 def scratch_broker(
-    environment: Mapping[str, str] | None = None, data_dir: Path | None = None, **sections: object
+    environment: Mapping[str, str] | None = None,
+    data_dir: Path | None = None,
+    **sections: object,
 ) -> Iterator[Tunable]:
     """With a `data_dir`, what it stores is kept for the next run. `sections` are its settings."""
     with tempfile.TemporaryDirectory() as scratch:
         settings_file = Path(scratch) / "config.yml"
         settings_file.write_text(json.dumps(sections))
+        fixed = {name: value for name, value in sections.items() if name == "embeddings"}
         environment = {"CONTEXT_BROKER_CONFIG": str(settings_file), **(environment or {})}
         server = Server(data_dir or Path(scratch) / "data", environment=environment)
-        client = Tunable(server.client.url, settings_file, server.process.pid)
+        client = Tunable(server.client.url, settings_file, server.process.pid, fixed)
         try:
             yield client
         finally:

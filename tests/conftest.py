@@ -11,6 +11,7 @@ from context_broker.db.schema import migrate
 from tests.support.broker import running_broker
 from tests.support.databases import new_database
 from tests.support.provider import running_provider
+from tests.support.proxy import Memory
 
 for name in list(os.environ):
     if name.startswith(("CONTEXT_BROKER", "OPENAI_", "DATABASE_URL")) and "_TEST_" not in name:
@@ -73,3 +74,8 @@ def broker(database_url, tmp_path):
 def provider():
     with running_provider() as running:
         yield running
+
+
+@pytest.fixture
+def memory(broker, provider):
+    return Memory(broker, provider)

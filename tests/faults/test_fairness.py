@@ -14,6 +14,8 @@ from tests.support.broker import chatter, eventually, said
 def test_a_big_import_does_not_hold_up_another_tenants_jobs(broker, provider, stall):
     big, small = broker.with_key("big"), broker.with_key("small")
     broker.configure(embeddings=provider.settings(batch_size=10))
+    small.conversation(said("The embedder is measured at its first use."))
+    small.settle()
     with broker.workers_paused():
         big.conversation([each | {"priority": 9} for each in chatter(200)])
         for n in range(20):

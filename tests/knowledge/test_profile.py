@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import pytest
 
 from tests.support.broker import call, chatter, said
@@ -34,7 +36,7 @@ def test_it_is_there_whatever_the_query_and_follows_the_system_prompt(broker, bu
         "> Pinned: Has no oven. (since 2020)",
         "> Request (2025-02-03): From now on, give weights in grams.",
     ]
-    assert text == profile(broker)
+    assert text.replace(f". Today is {datetime.now(UTC).date()}", "") == profile(broker)
     assert str(results[1]["context_messages"]).count("sesame") == 1
 
 

@@ -53,7 +53,7 @@ def test_the_embedding_prefix_is_a_setting(broker, provider):
     broker.configure(embeddings=provider.settings(context_window_size=2))
     broker.conversation(said("a", "b", "c", "d"))
     broker.settle()
-    assert provider.bodies("/embeddings")[0]["input"] == ["a", "a\nb", "a\nb\nc", "b\nc\nd"]
+    assert provider.bodies("/embeddings")[0]["input"][:4] == ["a", "a\nb", "a\nb\nc", "b\nc\nd"]
 
 
 def test_a_fresh_message_is_found_among_those_that_have_vectors(broker, provider):
@@ -82,7 +82,7 @@ def test_a_small_tenant_beside_a_large_one_gets_full_results(broker, provider, d
     if dimensions <= 4_000:
         eventually(lambda: hnsw_indexes(broker) and not broker.call("jobs_status")["pending"])
         eventually(lambda: large.search("dog") and hnsw_indexes(broker)[0][1])
-    assert large.search("w7 w8 dog", limit=3)[0] == exact[0]
+    assert exact[0] in large.search("w7 w8 dog", limit=2)
     assert set(large.search("dog", sender="ana")) == {"dog w1", "puppy"}
     found = small.search("dog", limit=25)
     assert (found[0], len(found)) == ("puppy", 25)

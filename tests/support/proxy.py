@@ -50,3 +50,31 @@ class App:
         self.thread = reply.headers.get("x-conversation-id")
         self.warning = reply.headers.get("x-context-warning")
         return self.history
+
+
+class Memory:
+    """Ana's earlier chats, and what the proxy adds to a new one, with the real embedding model."""
+
+    def __init__(self, broker, provider):
+        self.broker, self.model = broker, Strict(provider, "deepseek", size=200_000)
+        self.configure()
+
+    def configure(self, chat=None, **sections):
+        upstreams = {"openai": self.model.upstream(context_tokens=200_000)}
+        chat = {"upstreams": upstreams} | (chat or {})
+        self.broker.configure(**{"embeddings": {"provider": "local"}, "chat": chat} | sections)
+
+    def earlier(self, *turns, by=None, project=None):
+        """One chat. A text is the user's."""
+        by = self.broker.with_headers(x_project=project) if project else by
+        messages = [{"role": "user", "content": t} if isinstance(t, str) else t for t in turns]
+        conversation = (by or self.broker).conversation(messages, user_id="ana")
+        assert self.broker.settle()["failures"] == []
+        return conversation
+
+    def added(self, text, headers=None, by=None, **options):
+        headers = {"X-User-Id": "ana", "X-No-Store": "true"} | (headers or {})
+        asked = [{"role": "user", "content": text}]
+        self.reply = post(by or self.broker, "chat", asked, headers, **options)
+        assert self.reply.status_code == 200, self.reply.text
+        return self.model.accepted[-1]["messages"][-1]["content"].removesuffix(text)

@@ -6,6 +6,7 @@ import pytest
 
 from context_broker.cli.client import Remote
 from context_broker.transfer import batches, tools
+from tests.erasure.test_forgetting import REST, SECRET, by_deleting
 from tests.support.broker import said
 from tests.support.household import furnish, inventory
 
@@ -119,3 +120,16 @@ def test_a_failed_export_leaves_the_earlier_file(command, tmp_path):
     file.write_text("earlier")
     assert command("export", file, "--key", "cb_wrong")["status"] == 1
     assert [each.read_text() for each in file.parent.iterdir()] == ["earlier"]
+
+
+def test_what_was_forgotten_stays_so(memory, broker, command, tmp_path):
+    memory.earlier("We adopted a greyhound called Biscuit.")
+    memory.earlier("Forget everything you know about me.")
+    by_deleting(memory, chat := memory.earlier(f"{SECRET} {REST}"))
+    key = broker.call("key_create", tenant="new", role="admin")["key"]
+    command("export", tmp_path / "all.jsonl")
+    assert command("import", tmp_path / "all.jsonl", "--key", key)["failures"] == []
+    copy = broker.with_headers(x_api_key=key)
+    found = str(copy.search("HIV greyhound choir"))
+    assert ("HIV" in found, "Biscuit" in found, REST in found) == (False, False, True)
+    assert copy.history(chat)[0]["content"] == f"{SECRET} {REST}"

@@ -14,7 +14,8 @@ def adaptive(broker, messages, budget=2_000, kind="adaptive"):
 
 
 def persistent(broker, window):
-    return broker.retrieve(window)["context_messages"][0]["content"]
+    added = (m for m in broker.retrieve(window)["context_messages"] if m.get("name") == "memory")
+    return next(each["content"] for each in added if "worth keeping" in each["content"])
 
 
 def test_a_request_to_remember_is_still_there_2000_messages_later(broker):
@@ -23,7 +24,7 @@ def test_a_request_to_remember_is_still_there_2000_messages_later(broker):
     assert all(request in persistent(broker, window) for request in requests)
     result = broker.retrieve(window)
     shares = {name: tier["tokens"] / 4_000 for name, tier in result["context_tiers"].items()}
-    assert list(shares) == ["persistent", "summarized", "immediate"]
+    assert list(shares) == ["profile", "persistent", "summarized", "immediate"]
     assert 0.2 < shares["persistent"] <= 0.25 < shares["immediate"]
     assert 0 < shares["summarized"] <= 0.35
     assert result["warnings"] == []

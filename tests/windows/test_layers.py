@@ -27,7 +27,7 @@ def test_every_history_takes_recall_and_what_matters_most(broker, history):
 def test_a_shipped_type_gains_a_layer_and_keeps_the_rest(entry):
     adaptive = load(f"build_types: {{adaptive: {entry}}}".encode())[0].build_types["adaptive"]
     assert adaptive.history == "adaptive"
-    assert adaptive.beside_history == {"persistent": 0.25, "semantic_messages": 0.1}
+    assert adaptive.beside_history == {"profile": 0.1, "persistent": 0.25, "semantic_messages": 0.1}
 
 
 @pytest.mark.parametrize(

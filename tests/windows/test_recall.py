@@ -52,7 +52,7 @@ def test_a_share_with_nothing_to_draw_on_goes_to_the_history(broker):
     assert result["context_tiers"]["recent_messages"]["tokens"] > 0.85 * 2_000
 
 
-def test_the_query_changes_nothing_before_the_recalled_layer(broker):
+def test_a_later_query_that_needs_less_changes_nothing_before_the_recalled_layer(broker):
     window = enriched(broker, [*FACT, *chatter(300), *QUESTION])
     much, little, nothing = (
         broker.retrieve(window, query=query)["context_messages"]
@@ -72,7 +72,7 @@ def test_what_was_clipped_off_a_verbatim_message_can_be_recalled(broker, later_t
 
 
 def test_of_two_turns_that_match_alike_the_shorter_is_recalled_first(broker):
-    short, long = said("The mooring is paid."), said("The mooring is paid" + ", as it is" * 60)
+    short, long = said("The mooring is paid."), said("The mooring is due" + ", as it is" * 60)
     turns = [*chatter(9), *short, *chatter(9, 20), *long, *chatter(200, 40)]
     result = broker.retrieve(enriched(broker, turns), query="mooring", explain=True)
     scores = {

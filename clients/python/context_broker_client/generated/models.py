@@ -616,6 +616,8 @@ class Guidance(Result):
     agent: str | None = None
     provenance: Provenance | None = None
     origin: str
+    by_admin: bool | None = None
+    """Whether an admin gave it. Null if not known."""
     updated_at: datetime
 
 

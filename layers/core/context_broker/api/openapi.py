@@ -29,6 +29,7 @@ _CHAT_HEADERS = {
 }
 _REPLY_HEADERS = {
     "X-Conversation-Id": "Absent if not stored.",
+    "X-Memory-Tokens": "What memory added to this turn.",
     "X-Context-Tokens": "What the provider was sent, by the broker's count.",
     "X-Context-Warning": "The current turn was cut, or the budget was a guess.",
 }

@@ -11,6 +11,7 @@ from context_broker.chat.history import digest
 from context_broker.chat.position import Position
 from context_broker.chat.recipe import KEPT_SHARE, Recipe
 from context_broker.chat.request import items_of
+from context_broker.chat.settings import ChatSettings
 from context_broker.chat.writer import checked
 from context_broker.core import limits
 from context_broker.core.text import Json, clean_json
@@ -47,7 +48,8 @@ def compacted(
     budget = most if request.is_an_agents and recipe.leaves_room(position) else kept
     brought = [turn for turn in turns if turn]
     through = 0 if position.is_aside or not brought else brought[0].sequence_number - 1
-    live = Live(brought, reader=recall.NAME if may_offer else None, through=through)
+    ceiling = ChatSettings.of(position.services).chat.max_memory_tokens
+    live = Live(brought, False, recall.NAME if may_offer else None, through, ceiling)
     steps = plan.checkpoint and (plan.checkpoint.steps or _steps_of(position, plan.checkpoint))
     for _ in range(FITTINGS):
         source = recipe.source(position, room, live, budget)
@@ -122,6 +124,7 @@ class _Freezing:
             quoted=quoted | dict.fromkeys(each.turn.id for each in held if each.turn),
             sources=sources,
             through=max(self.position.through + len(self.position.waiting), 1),
+            memory_tokens=sum(f.tokens for f in window.fillings if f.layer.today and f not in late),
             items=clean_json(items),
             stable=len(protocol.items_of(pieces[: min(window.stable, start)])),
             joins=joins,

@@ -108,6 +108,9 @@ def headers_for(
     if planner and plan:
         headers["X-Context-Tokens"] = str(plan.body.tokens)
         new = planner.new_checkpoint(plan)
+        first = plan.depth + len(plan.turns) - len(position.request.current)
+        added = [*filter(None, [new]), *(each for each in plan.insertions if each.depth >= first)]
+        headers["X-Memory-Tokens"] = str(sum(each.memory_tokens for each in added))
         if new and new.cuts_current_turn:
             warnings.append((CUT if position.stores else CUT_UNSTORED).format(new.room))
         has_thought = new and any(map(thinking.signature_in, position.request.items))

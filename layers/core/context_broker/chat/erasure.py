@@ -23,12 +23,13 @@ def part_of(conversation_id: UUID) -> str:
 def erase(erasure: Erasure) -> dict[str, int]:
     if erasure.cause == "moved":
         return {}
-    excerpts, is_erased = erasure.excerpts, erasure.cause == "erased"
+    excerpts = erasure.excerpts
     gone = [str(id_) for each in excerpts for id_ in each.message_ids]
     gone += [*map(str, erasure.conversations), *(part_of(e.conversation_id) for e in excerpts)]
     _drop(erasure.tx, gone, excerpts)
-    if is_erased:
+    if erasure.cause == "erased":
         erasure.tx.run_many(SQL["drop_requests"], [each._asdict() for each in excerpts])
+    if erasure.cause != "replaced":
         erasure.tx.after_commit.append(
             partial(_again, erasure.services, erasure.tx, gone, excerpts)
         )

@@ -1,20 +1,21 @@
 """The memory that goes with a user's turn: what bears on it, and the conversation has not had."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from context_broker.chat import path
+from context_broker.chat import path, recall
 from context_broker.chat.history import digest
 from context_broker.chat.position import Position
 from context_broker.chat.recipe import KEPT_SHARE, Recipe
 from context_broker.chat.settings import ChatSettings
+from context_broker.core import tokens
 from context_broker.protocols import wire
 from context_broker.protocols.plan import Checkpoint, Insertion, Plan
 from context_broker.protocols.turn import Turn
 from context_broker.windows.account import Filling, fill
-from context_broker.windows.draft import Draft, Layer
+from context_broker.windows.draft import Draft, Layer, Verbatim
 from context_broker.windows.exchanges import Exchange, Rendered
-from context_broker.windows.layers.builder import LayerBuilder
+from context_broker.windows.layers.builder import LayerBuilder, allowances
 from context_broker.windows.registry import history_named, layers_of
 from context_broker.windows.retrieval import record_read
 from context_broker.windows.source import Live
@@ -29,29 +30,30 @@ def insertion_for(position: Position, recipe: Recipe, plan: Plan) -> Insertion |
     if not turns:
         return None
     ceiling = ChatSettings.of(position.services).chat.max_memory_tokens
-    shares = sum(recipe.definition(position).beside_history.values())
-    # The layers divide the ceiling as they would a window.
-    budget = min(
-        room - plan.protocol.fixed_cost(plan.options, plan.prompts), ceiling / (shares or 1)
+    budget = room - plan.protocol.fixed_cost(plan.options, plan.prompts)
+    live = Live(
+        [turn for turn in turns if turn.role != "tool"],
+        reader=recall.NAME if plan.offers_tool else None,
+        through=0 if position.is_aside else turns[0].sequence_number - 1,
+        memory_tokens=ceiling,
     )
-    said = [turn for turn in turns if turn.role != "tool"]
-    live = Live(said, through=0 if position.is_aside else turns[0].sequence_number - 1)
-    source = recipe.source(position, room, live, int(budget))
+    source = recipe.source(position, room, live, budget)
     history = Draft([Exchange([turn], [_rendered(turn)], 0) for turn in turns])
     had = _had(plan)
     builders = (e for e in layers_of(source) if e.is_offered() and not e.follows_compaction)
-    layers = [_news(each, history, had) for each in builders]
+    shares = {each: int(source.build_type.layers[each.name] * source.room) for each in builders}
+    layers = [_news(each, history, had) for each in shares]
     record_read(source, peek=True)
 
-    most = int(shares * source.room)
+    most = ceiling
     if not (plan.checkpoint or any(turn.role == "assistant" for turn in sent)):
         most = min(most, room - plan.body.tokens)  # No compaction could make room.
-    allowances = (round(source.build_type.layers[each.name] * source.room) for each in layers)
-    fillings = fill(layers, allowances, most, had, source.encoding)
+    fillings = fill(layers, allowances(source, shares, layers), most, had, source.encoding)
     through = 0
     if (checkpoint := plan.checkpoint) and not any(i.memory and i.through for i in plan.insertions):
         summaries = _late_summaries(position, recipe, checkpoint, room)
-        fillings[:0] = fill(summaries, [ceiling] * len(summaries), ceiling, had, source.encoding)
+        spare = ceiling - sum(each.tokens for each in fillings)
+        fillings[:0] = fill(summaries, [spare] * len(summaries), spare, had, source.encoding)
         through = checkpoint.through if summaries else 0
     own = next((turn for turn in reversed(turns) if turn.role == "user"), plan.turns[asked])
     return inserted(fillings, plan.depth + asked, plan.turns[asked], own.id, through)
@@ -61,8 +63,12 @@ def inserted(
     fillings: Sequence[Filling], depth: int, turn: Turn, id_: str, through: int = 0
 ) -> Insertion | None:
     """On a turn that is stored as `id_`. None if there is nothing to add."""
-    if not (text := "\n".join(each.message()["content"] for each in fillings if each.chosen)):
+    if not (filled := [each for each in fillings if each.chosen]):
         return None
+    # Today's date is said once.
+    dated = next((each for each in filled if each.layer.today), None)
+    layers = (each.layer if each is dated else replace(each.layer, today="") for each in filled)
+    text = "\n".join(a.message(b.items())["content"] for a, b in zip(layers, filled, strict=True))
     quoted, sources = quoted_in(fillings)
     return Insertion(
         depth=depth,
@@ -71,6 +77,7 @@ def inserted(
         sources=[*sources, id_],
         through=through,
         memory=text,
+        memory_tokens=tokens.count(text),
     )
 
 
@@ -104,12 +111,13 @@ def _late_summaries(
     return [] if source.wants_assembly else summaries
 
 
-def _news(builder: LayerBuilder, history: Draft, had: Collection[str]) -> Layer:
+def _news(builder: LayerBuilder, history: Draft, had: Verbatim) -> Layer:
     """Without what the request says itself, as one that is a copy of another chat does."""
     said = "\n".join(str(each.turns[0].content) for each in history.exchanges)
     layer = builder.layer(history)
     items = [item for item in layer.items if not item.passage or item.passage.strip() not in said]
-    return replace(layer, items=[*builder.corrections(had), *items])
+    items = [item for item in [*builder.corrections(had), *items] if not item.repeats(had)]
+    return replace(layer, items=items, today=builder.source.today)
 
 
 def _as_text(turn: Turn) -> Turn:

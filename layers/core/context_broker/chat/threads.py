@@ -13,7 +13,7 @@ from context_broker.chat.position import Position
 from context_broker.chat.request import ChatRequest
 from context_broker.chat.tree import SQL, Node
 from context_broker.chat.writer import FLOW, Entry, Writer, checked
-from context_broker.conversations.records import missing_conversation
+from context_broker.conversations.records import SUB_AGENT, missing_conversation
 from context_broker.core.caller import Caller
 from context_broker.core.errors import NotFound
 from context_broker.core.services import Services
@@ -21,9 +21,6 @@ from context_broker.core.text import clean
 from context_broker.db.database import Session
 from context_broker.erasure import replies
 from context_broker.protocols.wire import plain_text
-
-# The sender of a prompt that one agent wrote for another. Nothing is learnt of the user from it.
-SUB_AGENT = "sub-agent"
 
 
 def place(

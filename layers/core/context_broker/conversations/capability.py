@@ -12,6 +12,7 @@ CAPABILITY = Capability(
         "conversations.search:conv_search",
         "conversations.search:conv_search_messages",
     ],
+    jobs={"forgetting": "conversations.forgetting:FORGETTING"},
     records={"embedding": "conversations.records:MESSAGES"},
     after_messages=["embedding"],
 )

@@ -31,8 +31,8 @@ class Erasure:
     # Set when everything of one user goes.
     user: str | None = None
     # A turn that a chat has replaced stays in its table. One that is moved, to the end or off the
-    # path, stays in memory too.
-    cause: Literal["erased", "replaced", "moved"] = "erased"
+    # path, stays in memory too. One that has sentences forgotten keeps the rest, and its facts.
+    cause: Literal["erased", "replaced", "moved", "forgotten"] = "erased"
 
 
 # Removes what a capability derived or holds, before the messages go, and counts it by kind.

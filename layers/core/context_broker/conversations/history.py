@@ -83,7 +83,7 @@ def conv_get_history(request: GetHistory, caller: Caller, services: Services) ->
     }
     with services.db.connect(caller.scope) as session:
         get_conversation(session, request.conversation_id)
-        found = session.records(Message, sql, bounds)
+        found = [_for(caller, each) for each in session.records(Message, sql, bounds)]
     page = History(
         messages=found[-limit:] if backward else found[:limit], has_more=len(found) > limit
     )
@@ -91,10 +91,17 @@ def conv_get_history(request: GetHistory, caller: Caller, services: Services) ->
     return page
 
 
+def _for(caller: Caller, message: Message) -> Message:
+    """A program gets it whole. A model, known by its limit in tokens, gets nothing forgotten."""
+    if message.as_said and not caller.reply_tokens:
+        return message.model_copy(update=message.as_said)
+    return message
+
+
 def _one_message(request: GetHistory, caller: Caller, services: Services) -> History:
     assert request.message_id is not None
     with services.db.connect(caller.scope) as session:
-        message = get_message(session, request.conversation_id, request.message_id)
+        message = _for(caller, get_message(session, request.conversation_id, request.message_id))
     text = wire.full_text(message.content, message.tool_calls)
     is_whole = request.offset is None and not request.contains
     if is_whole and not (caller.reply_tokens and tokens.count(text) > PAGE_TOKENS):

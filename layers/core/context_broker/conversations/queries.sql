@@ -73,7 +73,8 @@ RETURNING id, sequence_number, created_at;
 -- name: message_columns
 m.id, m.conversation_id, m.sequence_number, m.created_at, m.role, m.sender, m.recipient,
 coalesce(m.parts, to_json(m.content)) AS content, m.tool_calls, m.tool_call_id, m.model_name,
-m.priority, m.repeat_count, m.interrupted, m.pinned, m.original, m.metadata, m.utc_offset;
+m.priority, m.repeat_count, m.interrupted, m.pinned, m.original, m.metadata, m.utc_offset,
+m.as_said;
 
 -- name: history
 -- The running size stops a page of huge messages before it is loaded, one row past the limit.
@@ -146,6 +147,30 @@ WHERE {which} AND (m.aside OR NOT m.discarded);
       AND m.metadata <> '{}' AND m.metadata @> %(metadata)s::jsonb
 );
 
+-- name: in_dates
+coalesce(m.created_at + %(from_is_local)s::integer * m.utc_offset * interval '1 minute'
+         >= %(from)s::timestamptz, true)
+AND coalesce(m.created_at + %(to_is_local)s::integer * m.utc_offset * interval '1 minute'
+             <= %(to)s::timestamptz, true);
+
+-- name: is_in_dates
+-- About a row of `passages`. Only within a day of a bound does the speaker's clock matter.
+(
+    coalesce(said_at > %(from)s::timestamptz + interval '1 day', true)
+    AND coalesce(said_at < %(to)s::timestamptz - interval '1 day', true)
+    OR EXISTS (
+        SELECT FROM conversations c JOIN messages m ON m.conversation_id = c.id
+        WHERE c.collection = passages.collection AND m.sequence_number = position AND {in_dates}
+        OFFSET 0
+    )
+);
+
+-- name: may_be_recalled
+-- About a row of `passages`. Of another agent's chats, only what the user said is for this one.
+(collection = %(own)s OR (speaker <> %(sub_agent)s AND (role = 'user' OR collection NOT IN (
+    SELECT collection FROM conversations WHERE agent IS DISTINCT FROM %(agent)s::text
+)))) AND (%(takes_results)s OR role <> 'tool');
+
 -- name: misfiled
 EXISTS (
     SELECT FROM conversations c
@@ -156,12 +181,6 @@ EXISTS (
 
 -- name: flow
 SELECT flow_id FROM conversations WHERE id = %(id)s;
-
--- name: newest_offset
-SELECT utc_offset FROM messages
-WHERE conversation_id = %(id)s AND role = 'user'
-ORDER BY sequence_number DESC
-LIMIT 1;
 
 -- name: set_metadata
 UPDATE conversations SET metadata = %(metadata)s::jsonb WHERE IN_SCOPE AND id = %(id)s;
@@ -203,3 +222,9 @@ WHERE IN_SCOPE AND title IS NOT NULL AND title_source IS NOT NULL
 ORDER BY id
 LIMIT %(limit)s
 FOR NO KEY UPDATE;
+
+-- name: forget
+INSERT INTO forgettings (tenant, message_id, reach, quote, words)
+SELECT %(tenant)s, message_id, reach, quote, words
+FROM json_to_recordset(%(rows)s::json) AS f(message_id uuid, reach text, quote text, words text)
+WHERE EXISTS (SELECT FROM messages WHERE id = f.message_id);

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from pydantic import Field, SkipValidation, computed_field
 
+from context_broker.conversations.documents import parts_of
 from context_broker.core.errors import NotFound
 from context_broker.core.fields import Output, local
 from context_broker.core.secrets import redact
@@ -16,6 +17,8 @@ from context_broker.search.kinds import RecordKind, Wanted
 SQL = queries(__package__)
 
 Role = Literal["system", "user", "assistant", "tool"]
+# The sender of a prompt that one agent wrote for another. Nothing is learnt of the user from it.
+SUB_AGENT = "sub-agent"
 
 
 class Conversation(Output):
@@ -64,6 +67,8 @@ class Message(MessageRef):
     original: SkipValidation[dict[str, Any] | None] = Field(
         description="Its `protocol` and `items` as they were sent, if those say more than the rest."
     )
+    # Its `content` and `original` as they came, if sentences have since been forgotten.
+    as_said: SkipValidation[dict[str, Any] | None] = Field(None, exclude=True)
 
     @property
     def said_at(self) -> datetime:
@@ -119,5 +124,6 @@ MESSAGES = RecordKind(
     key_column="id",
     subject_column="id",
     is_turns=True,
+    spoken=lambda text: (part.span for part in parts_of(text) if part.kind != "document"),
     batch_seconds=0.25,
 )

@@ -1,12 +1,13 @@
 """The search tools: for messages, and for whole conversations."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any, Self
 from uuid import UUID
 
 from pydantic import Field, model_validator
 
-from context_broker.conversations.matches import ConversationFilter, find_messages
+from context_broker.conversations.matches import ConversationFilter, date_bounds, find_messages
 from context_broker.conversations.records import (
     SQL,
     Conversation,
@@ -35,12 +36,15 @@ from context_broker.core.text import one_line
 from context_broker.core.tool import Need, tool
 from context_broker.db.database import as_json
 from context_broker.search import rank
-from context_broker.search.corpus import UNFILTERED, Condition, Corpus
+from context_broker.search.corpus import UNFILTERED, Condition, Corpus, Floor
 from context_broker.search.passages import excerpt, matched_words
 from context_broker.search.settings import SearchSettings
 
 # Nonsense comes up to about this close to some short message.
-RELATED_SIMILARITY = 0.35
+RELATED = 0.35
+# No clock is further than this from UTC.
+DAY = timedelta(days=1)
+_IS_IN_DATES = SQL["is_in_dates"].format(in_dates=SQL["in_dates"])
 
 
 class _Search(Input):
@@ -60,8 +64,8 @@ class _Search(Input):
             raise ValueError("date_from: it is after date_to; swap them")
         return self
 
-    def floor(self) -> float | None:
-        return RELATED_SIMILARITY if self.related_only else None
+    def floor(self) -> Floor | None:
+        return Floor(RELATED, RELATED, RELATED) if self.related_only else None
 
     @property
     def page(self) -> slice:
@@ -72,6 +76,13 @@ class SearchMessages(_Search):
     query: Query = Field(description="What to look for: a question, some words, or an identifier.")
     conversation_id: UUID | None = Field(None, description="Only this conversation.")
     role: Role | None = None
+
+    def condition(self) -> Condition:
+        is_dated = self.date_from or self.date_to
+        given = {SQL["has_metadata"]: self.metadata, _IS_IN_DATES: is_dated}
+        values = {"metadata": as_json(self.metadata)} | date_bounds(self.date_from, self.date_to)
+        sql = " AND ".join(filter(given.get, given))
+        return Condition(sql, values, is_selective=True) if sql else UNFILTERED
 
 
 class MessageMatch(MessageRef):
@@ -116,13 +127,11 @@ def conv_search_messages(
         collections,
         speaker=request.sender,
         role=request.role,
-        since=request.date_from,
-        until=request.date_to,
+        since=request.date_from and request.date_from - DAY,
+        until=request.date_to and request.date_to + DAY,
         first_position=1,
-        least_similarity=request.floor(),
-        condition=Condition(SQL["has_metadata"], {"metadata": as_json(request.metadata)}, True)
-        if request.metadata
-        else UNFILTERED,
+        floor=request.floor(),
+        condition=request.condition(),
     )
     found, warnings = find_messages(services, corpus, request.query, request.page.stop + 1)
     chars = SearchSettings.of(services).tuning.content_truncation_chars
@@ -180,7 +189,7 @@ def conv_search(
     warnings: list[str] = []
     if request.query and request.query.strip():
         with services.db.connect(scope) as session:
-            corpus = Corpus(scope, among.searchable(session), least_similarity=request.floor())
+            corpus = Corpus(scope, among.searchable(session), floor=request.floor())
         ranking = rank(services, corpus, request.query, request.page.stop + 1, per_collection=True)
         scores = {hit.collection: hit.score for hit in ranking.hits[request.offset :]}
         warnings = ranking.warnings

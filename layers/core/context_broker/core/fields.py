@@ -96,11 +96,15 @@ class Matches(Page):
         return page.model_copy(update={self.listing: [], "text": text})
 
 
+# The zone of a date that came alone. It is UTC, unless a reader can go by the speaker's clock.
+ANY_CLOCK = timezone(timedelta(0), "UTC")
+
+
 def moment_from(value: Any, time_of_day: time = time.min) -> datetime:
     try:
         moment = value if isinstance(value, datetime) else datetime.fromisoformat(value)
         if isinstance(value, str) and len(value) <= len("2000-01-01"):
-            moment = datetime.combine(date.fromisoformat(value), time_of_day)
+            moment = datetime.combine(date.fromisoformat(value), time_of_day, ANY_CLOCK)
     except (TypeError, ValueError):
         raise ValueError("use ISO 8601, such as 2024-05-08 or 2024-05-08T13:56:00Z") from None
     moment = moment.replace(tzinfo=moment.tzinfo or UTC)

@@ -81,6 +81,10 @@ def count(text: str, encoding: EncodingName = STORED) -> int:
     return total + SLICE_MARGIN * (len(starts) - 1)
 
 
+def ranks(text: str) -> list[int]:
+    return load().encode_ordinary(text)
+
+
 def _slice_for(limit: int) -> int:
     """Nearly always enough characters for that many tokens."""
     return min(SLICE_CHARS, max(limit, 1) * 8)

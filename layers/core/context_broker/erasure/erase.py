@@ -23,11 +23,7 @@ def carry_out(erasure: Erasure) -> Counter[str]:
     """The caller has locked the conversations. Gives the number of each kind of record erased."""
     # What came of a message goes, whoever it was filed under.
     tx = (erasure := replace(erasure, tx=erasure.tx.of_every_user())).tx
-    _fence_workers(erasure, erasure.services.catalog.after_messages)
-    counts: Counter[str] = Counter()
-    for eraser in erasure.services.catalog.erasers:
-        counts.update(eraser(erasure))
-    state.drop_for(erasure)
+    counts = drop_derived(erasure, erasure.services.catalog.after_messages)
     for excerpt in erasure.excerpts:
         removal = "delete_messages" if erasure.cause == "erased" else "discard_messages"
         removed = tx.rows(SQL[removal], excerpt._asdict())
@@ -37,6 +33,16 @@ def carry_out(erasure: Erasure) -> Counter[str]:
     gone = tx.rows(SQL["delete_conversations"], {"ids": list(erasure.conversations)})
     index.drop_collections(tx, [collection for collection, _ in gone])
     counts.update(conversations=len(gone), messages=sum(messages for _, messages in gone))
+    return counts
+
+
+def drop_derived(erasure: Erasure, jobs: Sequence[JobKind]) -> Counter[str]:
+    """All that was made from the messages. Those `jobs` make again what is still wanted."""
+    _fence_workers(erasure, jobs)
+    counts: Counter[str] = Counter()
+    for eraser in erasure.services.catalog.erasers:
+        counts.update(eraser(erasure))
+    state.drop_for(erasure)
     return counts
 
 

@@ -42,7 +42,7 @@ class ToolsLayer(LayerBuilder):
         return sum(entry.size for entry in self._view.entries) / CHARS_A_TOKEN
 
     def layer(self, history: Draft) -> Layer:
-        return ToolLayer(self.name, self.heading, self.items(history))
+        return ToolLayer(self.name, self.heading, self.items(history), takes_leftovers=False)
 
     def items(self, history: Draft) -> list[Item]:
         source = self.source

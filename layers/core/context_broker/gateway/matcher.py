@@ -14,7 +14,7 @@ from context_broker.gateway.intents import INTENTS
 from context_broker.gateway.settings import GatewaySettings, Server
 from context_broker.search import rank
 from context_broker.search.corpus import Collections, Condition, Corpus, Vectors, int_array
-from context_broker.search.query import prepared
+from context_broker.search.query import ParsedQuery, prepared
 from context_broker.search.terms import terms
 
 SQL = queries(__package__, "matcher.sql")
@@ -29,7 +29,6 @@ KEYWORD_WEIGHT, KEYWORD_ALONE = 0.02, 0.1
 TAG_BONUS, SERVER_BONUS = 0.1, 0.05
 # Short texts are often a little alike by chance, so meaning with no word in common needs more.
 WORDLESS_FACTOR = 2.25
-_BY_KEYWORD = {"vector": None, "space": None, "dimensions": None}
 
 
 class Match(NamedTuple):
@@ -132,9 +131,7 @@ class _Search:
         return ranking.warnings
 
     def by_learnt_intents(self, intents: Collections) -> None:
-        # An embedder that has just failed is not waited for again.
-        vectors = {self.text: self.vectors.get(self.text, _BY_KEYWORD)}
-        corpus = Corpus(self.scope, intents, standalone=True, vectors=vectors)
+        corpus = Corpus(self.scope, intents, standalone=True, vectors=self.vectors)
         hits = rank(self.services, corpus, self.intent, self.depth).hits
         words = {hit.position: hit.signals["bm25"] for hit in hits}
         named = {(entry.server, entry.name): entry for entry in self.view.entries}
@@ -155,13 +152,15 @@ class _Search:
             self.found[entry].names_server = entry.server in named
 
     def by_profile(self, tools: Collections, intents: Collections | None) -> None:
-        if not (query := self.vectors.get(self.text, _BY_KEYWORD))["vector"]:
+        if (
+            meaning := self.vectors.get(ParsedQuery.of(self.text, ()).text)
+        ) is None or meaning.vector is None:
             return
         from context_broker.gateway.profiles import similarities  # Brings numpy in.
 
         where = {"tools": tools.ids[0], "intents": intents.ids[0] if intents else 0}
         positions = [entry.position for entry in self.found]
-        near = similarities(self.services.db, self.scope, where, query, positions)
+        near = similarities(self.services.db, self.scope, where, meaning.parameters(), positions)
         for entry, evidence in self.found.items():
             evidence.similarity = near.get(entry.position)
 

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
+from context_broker.conversations import forgetting
+from context_broker.conversations.forgetting import Forgetting
 from context_broker.core import limits
 from context_broker.events.outbox import Change
 from context_broker.knowledge import ledger, patterns, rules
 from context_broker.knowledge.batch import Batch, Line
+from context_broker.knowledge.forgetting import forget_sources
 from context_broker.knowledge.records import SQL, Memory, listed, load
 from context_broker.knowledge.referents import (
     FILLER,
@@ -121,16 +124,36 @@ class RuleReader:
         if said.kind == "added":
             return self._add(change, line, said)
         if said.kind == "just_said":
-            self._end(change, line, if_few(self._recanted(change, line, said)), "recants")
+            facts = if_few(self._recanted(change, line, said))
         elif said.kind == "everything":
-            facts = listed(change.tx, self.batch.known_at(line), limits.INTEGER)
-            self._end(
-                change, line, [f for f in facts if f.confirmed_at <= line.said_at], "retracts"
-            )
+            facts = listed(change.tx, self.batch.known_at(line), limits.INTEGER, expired=True)
+            facts = [f for f in facts if f.confirmed_at <= line.said_at]
         else:
-            facts = [f for f in self._about(change, line, said.words) if is_of_kind(f, said)]
-            self._end(change, line, if_few(facts), "retracts")
+            facts = if_few(
+                [f for f in self._about(change, line, said.words) if is_of_kind(f, said)]
+            )
+        if said.forgets:
+            forget_sources(change, [fact.id for fact in facts])
+            forgetting.request(
+                change.tx, change.services, self._beyond_facts(change, line, said, facts)
+            )
+        current = [fact for fact in facts if not fact.invalid_at or fact.invalid_at > line.said_at]
+        self._end(change, line, current, "recants" if said.kind == "just_said" else "retracts")
         return []
+
+    def _beyond_facts(
+        self, change: Change, line: Line, said: Retraction, facts: Sequence[Memory]
+    ) -> list[Forgetting]:
+        """Most of what a user says gives no fact, and can be forgotten all the same."""
+        if said.kind == "everything":
+            return [Forgetting(line.id, "everything")]
+        if said.kind == "named":
+            words = " ".join(word for word in said.words.split() if roots(word) - FILLER)
+            return [Forgetting(line.id, "mentions", said.sentence, words)] if words else []
+        is_in_part = len(facts) < len(self._just_said(change, line))
+        if is_in_part or not line.previous or (said.is_ambiguous and not facts):
+            return []
+        return [Forgetting(line.previous[0], "message")]
 
     def _recanted(self, change: Change, line: Line, said: Retraction) -> list[Memory]:
         """After a question or an order, a bare "forget that" drops that alone."""

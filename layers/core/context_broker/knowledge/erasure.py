@@ -13,7 +13,7 @@ SQL = queries(__package__, "erasure.sql")
 
 
 def erase(erasure: Erasure) -> Counter[str]:
-    if erasure.cause == "moved":
+    if erasure.cause in ("moved", "forgotten"):
         return Counter()
     tx = erasure.tx
     whole = {"conversations": list(erasure.conversations), "messages": None}

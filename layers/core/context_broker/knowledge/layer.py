@@ -15,11 +15,11 @@ from context_broker.knowledge.records import SQL as FACT_SQL
 from context_broker.knowledge.search import find_facts
 from context_broker.windows.draft import Draft, Item, Layer
 from context_broker.windows.layers.builder import LayerBuilder
+from context_broker.windows.layers.wanted import Wanted
 from context_broker.windows.source import Source
 
 # A short fact and a long one, with their dates. They size the search and the layer.
 SHORT_ITEM_TOKENS, LONG_ITEM_TOKENS = 20, 60
-MOST_FACTS = 100
 # The profile's room is rounded up to this, so that a new fact seldom moves the history.
 STEP_TOKENS = 64
 
@@ -79,11 +79,13 @@ class ProfileLayer(LayerBuilder):
             for f in facts
         ]
         note = profile.note_for(facts)
-        return Layer(self.name, self.heading, items, takes_leftovers=False, note=note)
+        today = self.source.today if facts else ""
+        return Layer(self.name, self.heading, items, takes_leftovers=False, note=note, today=today)
 
 
 class FactsLayer(LayerBuilder):
     heading = "Known facts"
+    is_dated = True
 
     @cached_property
     def _wanted(self) -> FactFilter:
@@ -99,12 +101,16 @@ class FactsLayer(LayerBuilder):
         return LONG_ITEM_TOKENS * self._known
 
     def items(self, history: Draft) -> list[Item]:
-        if not self._known:
+        if not self._known or (wanted := Wanted.of(source := self.source)) is None:
             return []
-        source = self.source
-        limit = min(int(self.share * source.room) // SHORT_ITEM_TOKENS + 5, MOST_FACTS)
+        limit = min(int(self.share * source.room) // SHORT_ITEM_TOKENS + 5, wanted.turns)
         found, warnings = find_facts(
-            source.services, self._wanted, source.topic, limit, vectors=source.query_vectors
+            source.services,
+            self._wanted,
+            source.topic,
+            limit,
+            least_similarity=wanted.fact_floor,
+            vectors=source.query_vectors,
         )
         source.warnings += warnings
         return [
@@ -140,5 +146,4 @@ def _whose(source: Source) -> FactFilter:
         sender = next((turn.sender for turn in turns if turn.role == "user"), "user")
         rows = source.services.db.rows(caller.scope, SQL["flow"], {"id": window.conversation_id})
         user = owner_of(window.conversation_id, None, rows[0][0] if rows else None, sender)
-    project = window.project or caller.project
-    return FactFilter(caller.tenant, user, datetime.now(UTC), within_project=project)
+    return FactFilter(caller.tenant, user, datetime.now(UTC), within_project=source.project)

@@ -58,6 +58,31 @@ SELECT fact_id FROM statements WHERE key = %(key)s AND user_id = %(user)s;
 -- name: statements_of
 SELECT id FROM statements WHERE fact_id = ANY(%(facts)s::uuid[]);
 
+-- name: sources
+SELECT DISTINCT message_ids[1], quote, coalesce(object, quote, content) FROM statements
+WHERE fact_id = ANY(%(facts)s::uuid[]) AND content <> '' AND cardinality(message_ids) > 0;
+
+-- name: unsourced
+-- With the newest message of its user's.
+SELECT DISTINCT newest.id, s.user_id, s.content FROM statements s, LATERAL (
+    SELECT m.id FROM conversations c, LATERAL (
+        SELECT * FROM messages WHERE conversation_id = c.id ORDER BY sequence_number DESC LIMIT 1
+    ) AS m
+    WHERE c.user_id = s.user_id
+    ORDER BY m.created_at DESC
+    LIMIT 1
+) AS newest
+WHERE fact_id = ANY(%(facts)s::uuid[]) AND s.content <> ''
+  AND coalesce(cardinality(message_ids), 0) = 0;
+
+-- name: unquote
+UPDATE statements SET quote = NULL
+WHERE IN_SCOPE AND (conversation_id, message_ids[1], quote) IN (
+    SELECT conversation_id, message_ids[1], quote FROM statements
+    WHERE fact_id = ANY(%(facts)s::uuid[])
+)
+RETURNING fact_id, user_id, relation, about, value;
+
 -- name: withdraw
 WITH gone AS (
     DELETE FROM statements WHERE IN_SCOPE AND id = ANY(%(ids)s::bigint[])

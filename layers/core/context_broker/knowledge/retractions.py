@@ -24,6 +24,13 @@ class Retraction(NamedTuple):
     # It could also be an answer to the assistant.
     is_ambiguous: bool = False
 
+    @property
+    def forgets(self) -> bool:
+        """Whether the words themselves are to go, and are not only untrue."""
+        return self.kind in ("just_said", "named", "everything") and bool(
+            _GONE.search(self.sentence)
+        )
+
 
 _ASKING = (
     r"(?:(?:please|pls|plz|(?:can|could|would|will) you|you can|just|"
@@ -90,6 +97,7 @@ _FORMS: dict[tuple[Kind, bool], str] = {
     ),
 }
 _COMPILED = {key: re.compile(form, re.I) for key, form in _FORMS.items()}
+_GONE = re.compile(rf"\b(?:forget|remember|store|save|record|{_REMOVE})\b", re.I)
 _APOLOGY = re.compile(r"\b(?:sorry|oops|wait|correction|typo|my (?:mistake|bad))\b", re.I)
 _ADDS = re.compile(r"\b(?:also|too|as well)\b|(?:^|[,:!–—-] |\b(?:oh|wait) )(?:and|plus) ", re.I)
 _ADDING_WORDS = re.compile(r"^(?:(?:and|plus|also|to) )+|,? (?:too|also|as well)$", re.I)

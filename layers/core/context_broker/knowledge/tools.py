@@ -7,6 +7,7 @@ from uuid import UUID
 
 from pydantic import Field
 
+from context_broker.conversations import forgetting
 from context_broker.core import limits, tokens
 from context_broker.core.caller import Access, Caller, narrow
 from context_broker.core.fields import (
@@ -28,6 +29,7 @@ from context_broker.db.database import as_json
 from context_broker.events.outbox import change_by
 from context_broker.knowledge import ledger, profile
 from context_broker.knowledge.additions import OfUser
+from context_broker.knowledge.forgetting import forget_sources
 from context_broker.knowledge.graph.view import scope_of
 from context_broker.knowledge.records import SQL, FactFilter, Memory, listed, missing_memory
 from context_broker.knowledge.search import ScoredMemory, search_facts
@@ -179,9 +181,11 @@ class DeletedMemory(Output):
 
 @tool(access=Access.WRITE, toolsets=["knowledge", "memory"], needs=[Need.QUEUES], destructive=True)
 def knowledge_delete(request: DeleteMemory, caller: Caller, services: Services) -> DeletedMemory:
-    """Erase a memory, and any entity that only it mentioned. What it superseded holds again."""
+    """Erase a memory, and stop recalling its sentences. What it superseded holds again."""
     with change_by(caller, services) as change:
         if not change.tx.rows(SQL["owner"], scope_of(caller) | {"id": request.memory_id}):
             raise missing_memory("memory_id", request.memory_id)
+        forget_sources(change, [request.memory_id])
         ledger.forget(change, [request.memory_id])
+    forgetting.carry_out(services, caller.tenant)
     return DeletedMemory(memory_id=request.memory_id)

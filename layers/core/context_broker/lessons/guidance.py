@@ -52,10 +52,18 @@ class Guidance(Output):
     agent: str | None = None
     provenance: Provenance | None = None
     origin: Literal["given", "learnt", "generalised", "personal", "bundled"] = "given"
+    by_admin: bool | None = Field(None, description="Whether an admin gave it. Null if not known.")
     trace_id: UUID | None = Field(None, exclude=True)
     updated_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     collection: int = Field(0, exclude=True)
     position: int = Field(0, exclude=True)
+
+    @property
+    def is_an_admins(self) -> bool:
+        """Where that was not recorded, one that was given for no user and by no agent."""
+        if self.by_admin is None:
+            return self.origin == "given" and not (self.user_id or self.agent)
+        return self.by_admin
 
     @property
     def labels(self) -> str:

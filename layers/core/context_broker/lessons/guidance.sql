@@ -1,7 +1,7 @@
 -- name: columns
 -- A skill's body may be long, and only load_skill wants it.
 g.id, g.kind, g.name, g.description, g.tags, g.globs, g.user_id, g.project, g.agent, g.provenance,
-g.origin, g.trace_id, g.updated_at, g.collection, g.position,
+g.origin, g.by_admin, g.trace_id, g.updated_at, g.collection, g.position,
 CASE WHEN g.kind = 'rule' THEN g.body ELSE '' END AS body;
 
 -- name: add

@@ -64,12 +64,13 @@ def guidance_put(request: PutGuidance, caller: Caller, services: Services) -> Gu
         "project": visibility.caller.project,
         "agent": caller.agent,
     }
+    by_admin = {"by_admin": visibility.oversees}
     with change_by(visibility.caller, services) as change:
         old = request.existing(change.tx, visibility)
         # An agent's words must not pass under another's name, since sharing goes by it.
         if old and old.origin == "given" and caller.agent in (None, old.agent):
             owner |= {"id": str(old.id), "agent": old.agent}
-        guidance.put(change, item := Guidance.model_validate(vars(request) | owner))
+        guidance.put(change, item := Guidance.model_validate(vars(request) | owner | by_admin))
     return item
 
 

@@ -21,6 +21,7 @@ _LEADS = {"rule": "Rule", "anti_pattern": "Avoid"}
 
 class LessonsLayer(LayerBuilder):
     heading = "Lessons from earlier work"
+    is_dated = True
 
     def items(self, history: Draft) -> list[Item]:
         return _items(self.source, self.source.topic)
@@ -29,11 +30,10 @@ class LessonsLayer(LayerBuilder):
 def _items(source: Source, topic: str) -> list[Item]:
     """The kinds take turns, so that a small share holds the best of each."""
     services, window = source.services, source.window
-    reader = replace(
-        source.caller, user=window.user_id, project=window.project or source.caller.project
-    )
+    reader = replace(source.caller, user=window.user_id, project=source.project)
     visibility = Visibility(reader, LessonSettings.of(services), all_users=False)
     found, warnings = select(services, visibility, topic, [], MOST, source.query_vectors)
+    orders = {item.id for item in found["rule"] if item.is_an_admins}
     sections = [
         [(f"{lead}: {wordings(item)[0]}", item.id) for item in found[kind]]
         for kind, lead in _LEADS.items()
@@ -53,12 +53,17 @@ def _items(source: Source, topic: str) -> list[Item]:
         [(f"Skill {item.name}: {item.description}", item.id) for item in found["skill"]]
     )
     offered = [
-        [Item(" ".join(text.split()), [str(id_)], order=place) for text, id_ in section]
+        [
+            Item(" ".join(text.split()), [str(id_)], place, is_instruction=id_ in orders)
+            for text, id_ in section
+        ]
         for place, section in enumerate(sections)
     ]
-    with visible_graph(reader, services, reader.own_scope) as graph:
-        if overview := graph.overview():
-            offered.append([Item(f"The graph has: {overview}", order=-1)])
+    # A proxied model has no tool with which to query the graph.
+    if any(offered) and not source.live:
+        with visible_graph(reader, services, reader.own_scope) as graph:
+            if overview := graph.overview():
+                offered.append([Item(f"The graph has: {overview}", order=-1)])
     source.warnings += warnings
     return list(filter(None, chain.from_iterable(zip_longest(*offered))))
 

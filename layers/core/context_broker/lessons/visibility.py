@@ -65,13 +65,17 @@ class Visibility:
         return self.caller.scope if self.all_users else self.caller.own_scope
 
     @property
+    def oversees(self) -> bool:
+        role = self.settings.roles.get(self.caller.role)
+        return self.caller.is_operator or (role is not None and role.access == "admin")
+
+    @property
     def parameters(self) -> dict[str, Any]:
-        caller, role = self.caller, self.settings.roles.get(self.caller.role)
-        oversees = caller.is_operator or (role is not None and role.access == "admin")
+        caller = self.caller
         rules = [
             rule.model_dump()
             for rule in self.settings.lessons.sharing
-            if rule.tenant in (None, caller.tenant) and (caller.agent or not oversees)
+            if rule.tenant in (None, caller.tenant) and (caller.agent or not self.oversees)
         ]
         return {
             "user": caller.user,

@@ -21,6 +21,9 @@ PROBE_SECONDS = 15.0
 PROBE_TOKENS = 16
 # Below this, the Imperator and the jobs have little room beside their instructions.
 AMPLE_CONTEXT = 8_192
+# With this much text that the embedder cannot read, another one is suggested.
+UNREAD_SHARE = 0.2
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 PROBE_TEXT = "Is this working?"
 
 
@@ -57,6 +60,8 @@ def providers_check(request: CheckProviders, caller: Caller, services: Services)
         checks["context"] = _context(main)
     if embedder and sizes:
         checks["dimensions"] = _dimensions(services, embedder, sizes[0])
+        if unread := _unread_text(services, caller, embedder):
+            checks["languages"] = unread
     return ProviderChecks(checks=checks)
 
 
@@ -115,3 +120,17 @@ def _dimensions(services: Services, embedder: Provider, size: int) -> Check:
         )
     state = "as the stored vectors have" if stored else "and no vector of this model is stored yet"
     return Check(status="ok", detail=f"{size}, {state}.")
+
+
+def _unread_text(services: Services, caller: Caller, embedder: Provider) -> Check | None:
+    from context_broker.search.calibration import unread_share
+
+    space = SearchSettings.of(services).embeddings.space(embedder.name)
+    if (share := unread_share(services.db, caller.scope, space)) < UNREAD_SHARE:
+        return None
+    return Check(
+        status="degraded",
+        detail=f"About {share:.0%} of what users last wrote is in a language that {embedder.name} "
+        "cannot read, so it is recalled by its words alone. Set embeddings.model to a multilingual "
+        f"model. With the local provider, use {MULTILINGUAL_MODEL}.",
+    )

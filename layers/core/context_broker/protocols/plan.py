@@ -28,6 +28,8 @@ class Record:
     sources: Sequence[str] = ()
     # It also goes with any message of its own conversation up to this number.
     through: int = 0
+    # What it holds of memory, apart from its own conversation's history.
+    memory_tokens: int = 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -24,6 +24,9 @@ _RECALL = {
 _LAYER_OF = _TIERS | _ADAPTIVE | _RECALL
 # The history that each `builder` stands for, and the layers that it has beside that.
 _BUILDERS = {"enriched": ("tiered", _RECALL), "adaptive": ("adaptive", _ADAPTIVE)}
+RECALL = "semantic_messages"
+# The short forms count the history's proportions as shares too, which leaves this for recall.
+SHORT_FORM_RECALL = 0.15
 
 
 def _tiers(archive: float, chunks: float, recent: float) -> dict[str, float]:
@@ -35,7 +38,7 @@ SHIPPED: dict[str, dict[str, Any]] = {
     "standard-tiered": {"layers": _tiers(0.08, 0.20, 0.72)},
     "knowledge-enriched": {
         "layers": _tiers(0.05, 0.15, 0.50)
-        | {"profile": 0.10, "knowledge_graph": 0.15, "semantic_messages": 0.15},
+        | {"profile": 0.10, "knowledge_graph": 0.15, "semantic_messages": 0.35},
         "fallback_tokens": 16_000,
     },
     "agent": {
@@ -47,7 +50,7 @@ SHIPPED: dict[str, dict[str, Any]] = {
     },
     "adaptive": {
         "history": "adaptive",
-        "layers": {"persistent": 0.25, "summarized": 0.35, "immediate": 0.40},
+        "layers": {"profile": 0.10, "persistent": 0.25, "summarized": 0.35, "immediate": 0.40},
     },
 }
 
@@ -76,6 +79,8 @@ class Entry(BuildType):
         history = given.get("history", shipped.history)
         if short:
             layers = named | layers
+            if RECALL not in short | self.layers:
+                layers[RECALL] = min(layers[RECALL], SHORT_FORM_RECALL)
             require_fit(layers[layer] for layer in named)
         if self.builder:
             history, beside = _BUILDERS.get(self.builder, (self.builder, {}))

@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING
 from context_broker.core.services import Services
 
 if TYPE_CHECKING:  # Every function imports this package, for its settings.
-    from context_broker.search.corpus import Corpus, Ranking
+    from collections.abc import Sequence
+
+    from context_broker.search.corpus import Corpus, Ranking, Vectors
+    from context_broker.search.need import Need
 
 
 def rank(
@@ -21,3 +24,10 @@ def rank(
     from context_broker.search.pipeline import search  # Brings numpy in.
 
     return search(services, corpus, query, limit, per_collection)
+
+
+def need_of(services: Services, query: str, speakers: Sequence[str], vectors: Vectors) -> Need:
+    """What a request wants of memory. One that names a speaker asks about their past."""
+    from context_broker.search.pipeline import need
+
+    return need(services, query, speakers, vectors)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from context_broker.search.corpus import Corpus, int_array
 from context_broker.search.dates import DAYS_AFTER, DAYS_BEFORE, Period
 from context_broker.search.index import EMBEDDED_PARTS, SQL
 from context_broker.search.keywords import Keys, Matches, Scores, occurrences
+from context_broker.search.meaning import Meaning
 from context_broker.search.settings import SearchSettings
 
 # Turns on either side of a candidate, which lend it score or borrow from it.
@@ -30,6 +32,16 @@ DAY = 86_400
 LOW_HALF = 2**32 - 1
 # PostgreSQL counts microseconds from the year 2000.
 EPOCH_SECONDS = 946_684_800
+_SENTENCE = np.dtype(
+    [
+        ("document", ">i8"),
+        ("part", ">i4"),
+        ("span", ">i8"),
+        ("similarity", ">f4"),
+        ("lasting", ">f4"),
+        ("idle", ">f4"),
+    ]
+)
 
 
 def remoteness(said_at: Scores, periods: Sequence[Period]) -> Scores:
@@ -67,6 +79,17 @@ class Spread(NamedTuple):
         return cls(mean, max(float(known @ known) / size - mean**2, 0) ** 0.5)
 
 
+class Sentences(NamedTuple):
+    """Columns, for the sentences that have vectors of their own."""
+
+    # Each one's passage, and its span.
+    rows: Keys
+    spans: Keys
+    similarity: Scores
+    lasting: Scores
+    idle: Scores
+
+
 @dataclass(frozen=True, slots=True)
 class Passages:
     """Columns, sorted by document and part. Every part of each document is there."""
@@ -78,9 +101,13 @@ class Passages:
     asks: NDArray[np.bool_]
     by_user: NDArray[np.bool_]
     by_named: NDArray[np.bool_]
-    # NaN where a passage has no vector of the current model.
+    by_tool: NDArray[np.bool_]
+    # Halfway from its own to its nearest sentence's. NaN with no vector of the current model.
     similarity: Scores
+    sentences: Sentences
     keyword: Scores
+    # The share of the query's wording that it holds.
+    wording: Scores
     # A row for each of the weightiest terms, with its part of `keyword`.
     by_term: Scores
     says_when: NDArray[np.bool_]
@@ -93,14 +120,13 @@ class Passages:
         return int((np.isnan(self.similarity) & (self.parts < EMBEDDED_PARTS)).sum())
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Reader:
     session: Session
     settings: SearchSettings
     corpus: Corpus
     matches: Matches
-    # The query's `vector`, `space` and `dimensions`, or None for each, and the speakers `named`.
-    query: dict[str, Any]
+    meaning: Meaning
 
     def read(self, wanted: int) -> Passages | None:
         found = self._read(self._in_corpus, {}) if self._is_small() else self._likely(wanted)
@@ -131,6 +157,10 @@ class Reader:
                 scores, max(self.corpus.collections.passages - len(scores), 0)
             ),
         )
+
+    @cached_property
+    def query(self) -> dict[str, Any]:
+        return self.meaning.parameters() | {"named": self.matches.parsed.speakers}
 
     @property
     def _in_corpus(self) -> str:
@@ -208,14 +238,28 @@ class Reader:
         return self._read(rows, {name: int_array(each.tolist()) for name, each in ranges.items()})
 
     def _read(self, rows: str, parameters: dict[str, Any]) -> Passages | None:
-        [packed] = self._rows(SQL["packed"].format(rows=rows), parameters)
+        [(*packed, said)] = self._rows(SQL["packed"].format(rows=rows), parameters)
         if packed[0] is None:
             return None
         kinds = (">i8", ">i4", ">i8", ">i8", ">i4", ">f4")
         columns: list[Any] = [np.frombuffer(*pair) for pair in zip(packed, kinds, strict=True)]
         order = np.lexsort((columns[1], columns[0]))
         documents, parts, spans, times, flags = (c[order].astype(np.int64) for c in columns[:5])
-        similarity = columns[5][order].astype(np.float64)
+        similarity = self.meaning.rescaled(columns[5][order].astype(np.float64))
+        found = np.frombuffer(said or b"", _SENTENCE)
+        sentences = Sentences(
+            rows=np.searchsorted(documents, found["document"]) + found["part"],
+            spans=found["span"].astype(np.int64),
+            similarity=self.meaning.rescaled(found["similarity"].astype(np.float64)),
+            lasting=found["lasting"].astype(np.float64),
+            idle=found["idle"].astype(np.float64),
+        )
+        # A read that was cut at a limit may lack a document's first parts.
+        is_placed = documents[np.minimum(sentences.rows, len(order) - 1)] == found["document"]
+        sentences = Sentences(*(c[is_placed & (sentences.rows < len(order))] for c in sentences))
+        nearest = similarity.copy()
+        np.maximum.at(nearest, sentences.rows, sentences.similarity)
+        similarity = (similarity + nearest) / 2
 
         matches = self.matches
         places = np.minimum(
@@ -234,8 +278,11 @@ class Reader:
             asks=flags & 1 > 0,
             by_user=flags & 2 > 0,
             by_named=flags & 4 > 0,
+            by_tool=flags & 8 > 0,
             similarity=similarity,
+            sentences=sentences,
             keyword=keyword,
+            wording=np.minimum(np.bincount(places[here], matches.shares[here], len(order)), 1.0),
             by_term=by_term,
             says_when=np.zeros(len(order), bool),
             similarity_spread=Spread.of(similarity),

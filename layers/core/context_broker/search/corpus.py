@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from context_broker.core.caller import Scope
 from context_broker.db.database import as_json
+
+if TYPE_CHECKING:
+    from context_broker.search.meaning import Meaning
 
 _CONDITIONS = {
     "speaker": "speaker = %(speaker)s",
@@ -19,7 +22,7 @@ _CONDITIONS = {
 }
 
 # Queries that one request has already embedded, so that its next search need not.
-Vectors = dict[str, dict[str, Any]]
+Vectors = dict[str, "Meaning"]
 
 
 def int_array(values: Iterable[int]) -> str:
@@ -49,6 +52,26 @@ class Condition(NamedTuple):
 UNFILTERED = Condition("true", {})
 
 
+class Floor(NamedTuple):
+    """The closeness that a turn needs, by who said it. None reaches infinity."""
+
+    user: float
+    assistant: float
+    tool: float
+    # One conversation whose turns need no more than `own`.
+    own_collection: int | None = None
+    own: float = 0
+    # What a sentence gains if it states a lasting preference, and loses if it tells nothing.
+    lasting_bonus: float = 0
+    idle_penalty: float = 0
+    # How far the floor drops once something has reached it.
+    give: float = 0
+    # How much closeness counts in the order, beside the score.
+    weight: float = 0
+    # Whether being said on a day that the query names is enough.
+    takes_named_days: bool = True
+
+
 @dataclass(frozen=True, slots=True)
 class Corpus:
     scope: Scope
@@ -66,8 +89,8 @@ class Corpus:
     # Documents that are not turns of a conversation take nothing from their neighbours or their
     # age. Their hits also say how well each matches by itself, as `similarity` and `bm25`.
     standalone: bool = False
-    # If set, a document needs a word of the query, a day that it names, or this similarity to it.
-    least_similarity: float | None = None
+    # With none, the nearest turns are given however far they are.
+    floor: Floor | None = None
     # The hits will share a number of tokens, so of two that match alike the shorter comes first.
     fills_a_budget: bool = False
     # What "yesterday" in a query counts from, by the speaker's clock. The default is the present.
@@ -99,6 +122,8 @@ class Hit(NamedTuple):
     score: float
     # What each signal added.
     signals: Mapping[str, float]
+    # Where there is a floor, its sentences that have vectors: by start, the end and the closeness.
+    sentences: Mapping[int, tuple[int, float]] = {}
 
     def relates(self, least_similarity: float) -> bool:
         """Whether a standalone document is close to the query. A shared word halves the bar."""

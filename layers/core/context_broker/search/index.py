@@ -20,7 +20,7 @@ SQL = queries(__package__)
 # which take a tenth of the memory.
 TERMS_HELD = 50_000
 # Frequencies and lengths stop at one byte, far past where BM25 tells them apart.
-BYTE = 255
+BYTE, LAST_SHIFT = 255, 65_535
 # The rest of a very long document, such as a tool's dump, is found by keyword only.
 EMBEDDED_PARTS = 64
 # The most earlier documents that `embeddings.context_window_size` can put into a vector.
@@ -94,7 +94,7 @@ def parameters(documents: Sequence[Document]) -> dict[str, Any]:
                     "said_at": document.said_at or datetime.now(UTC),
                     "speaker": document.speaker,
                     "role": document.role,
-                    "asks": "?" in text or "？" in text or "؟" in text,
+                    "asks": any(mark in text for mark in passages.QUESTION_MARKS),
                 }
             )
     if written_terms <= limits.DISTINCT_TERMS < written_terms + len(postings):
@@ -171,7 +171,12 @@ def remove(tx: Session, collection: int, positions: Collection[int]) -> None:
 
 
 def rewrite(tx: Session, collection: int, position: int, document: Document) -> None:
-    """Put a document in the place of one that was indexed by itself, to be embedded afresh."""
+    """Put a document in the place of another, to be embedded afresh.
+
+    It joins the write that the other came in, since a removal finds each write by its start.
+    """
+    [(base,)] = tx.rows(SQL["write_of"], {"collection": collection, "position": position})
+    base = position if base is None or position - base > LAST_SHIFT else base
     remove(tx, collection, [position])
-    add(tx, collection, position, [document])
+    add(tx, collection, base, [*[Document("")] * (position - base), document])
     tx.run(SQL["rewind_mark"], {"collection": collection, "position": position})

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,14 @@ from numpy.typing import NDArray
 from context_broker.db.database import Session
 from context_broker.search.corpus import Corpus
 from context_broker.search.index import postings_of
+from context_broker.search.meaning import Meaning
 from context_broker.search.query import ParsedQuery
+from context_broker.search.word_forms import other_forms
 
 K1 = 0.9
 B = 0.6
+# With no vector to go by, so many of a long query's rarest count as all of its wording.
+ENOUGH_TERMS = 4
 
 _ENTRY = np.dtype([("shift", ">u2"), ("part", ">u2"), ("frequency", "u1"), ("length", "u1")])
 
@@ -46,6 +51,13 @@ def occurrences(
     )
 
 
+def holding_all(session: Session, collections: Iterable[int], terms: Collection[str]) -> list[int]:
+    """The keys of the documents that have every one of the terms."""
+    found = occurrences(session, collections, terms)
+    each = np.split(found.documents, found.counts.cumsum()[:-1])
+    return list(reduce(np.intersect1d, each).tolist()) if len(found.terms) == len(terms) else []
+
+
 @dataclass(frozen=True, slots=True)
 class Matches:
     """The occurrences of a query's terms, with their scores."""
@@ -56,6 +68,8 @@ class Matches:
     scores: Scores
     # Each entry's term, numbered from the one that weighs most.
     terms: Keys
+    # The share of the query's wording that each entry's term is.
+    shares: Scores
 
     def by_passage(self) -> tuple[Keys, Scores]:
         """The document and the total of each passage that matched."""
@@ -67,17 +81,37 @@ class Matches:
         return documents[starts], np.add.reduceat(self.scores[order], starts)
 
 
-def match(session: Session, corpus: Corpus, parsed: ParsedQuery) -> Matches:
-    size = corpus.collections
-    terms, holders, entries, documents = occurrences(session, size.ids, parsed.term_weights)
-    rarity = np.log1p((np.maximum(size.passages - holders, 0) + 0.5) / (holders + 0.5))
-    weights = rarity * [parsed.term_weights[term] for term in terms]
+def match(session: Session, corpus: Corpus, parsed: ParsedQuery, meaning: Meaning) -> Matches:
+    size, asked = corpus.collections, parsed.term_weights
+    # Each term that is looked up, and the query's own term that it is a form of.
+    own = {form: term for term in asked for form in other_forms(term)} | {t: t for t in asked}
+    terms, holders, entries, documents = occurrences(session, size.ids, own)
+    rarity = _rarity(size.passages, holders)
+    weights = rarity * [asked[own[term]] for term in terms]
     frequency = entries["frequency"].astype(np.float64)
     length = entries["length"] * (size.passages / max(size.terms, 1))
+
+    held = dict.fromkeys(asked, 0)
+    for term, count in zip(terms, holders.tolist(), strict=True):
+        held[own[term]] += count
+    # A word that is nowhere counts as the rarest that could be found.
+    rarities = _rarity(size.passages, np.maximum(np.array([*held.values()]), 1))
+    telling = parsed.telling(
+        is_foreign=meaning.is_foreign and bool(corpus.floor or corpus.standalone)
+    )
+    worth = {term: rare * telling[term] for term, rare in zip(held, rarities.tolist(), strict=True)}
+    is_capped = not (meaning.is_read or meaning.is_foreign)
+    whole = sum(sorted(worth.values(), reverse=True)[: ENOUGH_TERMS if is_capped else None])
+    shares = np.array([worth[own[term]] for term in terms]) / (whole or 1)
     return Matches(
         parsed,
         documents=documents,
         parts=entries["part"].astype(np.int64),
         scores=weights.repeat(holders) * frequency / (frequency + K1 * (1 - B + B * length)),
         terms=np.argsort(np.argsort(-weights, kind="stable")).repeat(holders),
+        shares=shares.repeat(holders),
     )
+
+
+def _rarity(passages: int, holders: Keys) -> Scores:
+    return np.log1p((np.maximum(passages - holders, 0) + 0.5) / (holders + 0.5))

@@ -53,6 +53,8 @@ class RecordKind:
     subject_column: str | None = None
     # Turns of a conversation are embedded when messages are stored, and with those before them.
     is_turns: bool = False
+    # The parts of a turn whose sentences get vectors of their own.
+    spoken: Callable[[str], Iterable[slice]] = lambda text: ()
     batch_seconds: float = 0.1
     # Work that must not wait for the embedder. It says whether any is left.
     first: Callable[[Job, Services], bool] = lambda job, services: False
@@ -148,6 +150,7 @@ class RecordKind:
         column = self.subject_column
         names = {
             "table": self.table,
+            "is_spoken": index.SQL["is_spoken"],
             "key": self.key_column,
             "subject": f"owner.{column}" if column else f"'{WHOLE_TENANT}'",
             "own": "true" if column else f"owner.{self.key_column} = ANY(%(keys)s)",

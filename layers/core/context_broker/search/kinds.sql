@@ -36,7 +36,8 @@ WHERE {own} AND CASE WHEN NOT EXISTS (
 ) THEN EXISTS (
     SELECT FROM passages
     WHERE tenant = k.tenant AND collection = k.id AND part < %(parts)s
-      AND coalesce(model <> (SELECT id FROM current), true)
+      AND (coalesce(model <> (SELECT id FROM current), true)
+           OR ({is_spoken} AND sentence_count IS NULL))
 ) END
 GROUP BY 1, 2;
 

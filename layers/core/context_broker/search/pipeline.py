@@ -1,23 +1,24 @@
 """One search, from its query to its ranking."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from context_broker.core.errors import ProviderFailed
 from context_broker.core.services import Services
-from context_broker.search import scores
+from context_broker.search import closeness, scores
 from context_broker.search.candidates import Passages, Reader
-from context_broker.search.corpus import Corpus, Hit, Ranking
+from context_broker.search.corpus import Corpus, Hit, Ranking, Vectors
 from context_broker.search.keywords import match
+from context_broker.search.meaning import Meaning
+from context_broker.search.need import Need
 from context_broker.search.query import ParsedQuery, prepared
 from context_broker.search.settings import SearchSettings
-from context_broker.search.vectors import packed
 
 # Above this share of passages without a vector, the caller is told.
 AWAITING_SHARE = 0.1
-_NO_VECTOR = {"vector": None, "space": None, "dimensions": None}
+# In another language, less of a query's wording than this is only its function words.
+LEAST_WORDING = 0.1
 
 
 def search(
@@ -25,45 +26,52 @@ def search(
 ) -> Ranking:
     settings = SearchSettings.of(services)
     parsed = ParsedQuery.of(prepared(query, settings), corpus.collections.speakers, corpus.now)
-    warnings = []
-    try:
-        meaning = corpus.vectors.get(parsed.text) or _embedded(services, parsed)
-        corpus.vectors[parsed.text] = meaning
-    except ProviderFailed as error:
-        meaning = _NO_VECTOR
-        warnings.append(f"Searched by keyword only. {error}")
+    meaning = _meaning(services, parsed.text, corpus.vectors)
+    warnings, is_read = [meaning.warning] if meaning.warning else [], meaning.is_read
     with services.db.connect(corpus.scope) as session:
-        matches = match(session, corpus, parsed)
-        reader = Reader(session, settings, corpus, matches, meaning | {"named": parsed.speakers})
-        passages = reader.read(limit)
+        matches = match(session, corpus, parsed, meaning)
+        passages = Reader(session, settings, corpus, matches, meaning).read(limit)
     if passages is None:
         return Ranking([], warnings)
     share = passages.awaiting_vectors / len(passages.parts)
-    if meaning["vector"] and share > AWAITING_SHARE:
+    if meaning.vector is not None and share > AWAITING_SHARE:
         warnings.append(
             f"About {share:.0%} of the text has no vector of this model and size yet, and was "
             "searched by keyword only. jobs_status shows the progress."
         )
-    hits = scores.best(passages, parsed, settings, limit, per_collection, corpus)
-    return Ranking(_with_raw_scores(hits, passages) if corpus.standalone else hits, warnings)
+    hits = scores.best(passages, parsed, settings, limit, per_collection, corpus, is_read=is_read)
+    return Ranking(
+        _with_raw_scores(hits, passages, meaning) if corpus.standalone else hits, warnings
+    )
 
 
-def _with_raw_scores(hits: Sequence[Hit], passages: Passages) -> list[Hit]:
+def need(services: Services, query: str, speakers: Sequence[str], vectors: Vectors) -> Need:
+    query = prepared(query, SearchSettings.of(services))
+    if speakers and ParsedQuery.of(query, speakers).speakers:
+        return Need(past=1)
+    return _meaning(services, query, vectors).need()
+
+
+def _meaning(services: Services, text: str, known: Vectors) -> Meaning:
+    if text not in known:
+        # An embedder that has just failed is not waited for again.
+        failed = next((each for each in known.values() if each.warning), None)
+        known[text] = replace(failed, text=text) if failed else Meaning.of(services, text)
+    return known[text]
+
+
+def _with_raw_scores(hits: Sequence[Hit], passages: Passages, meaning: Meaning) -> list[Hit]:
     """A fused score says only how a document compares with the rest, which may all be unrelated."""
     starts = np.flatnonzero(passages.parts == 0)
     keys = [hit.collection << 32 | hit.position for hit in hits]
     places = np.searchsorted(passages.documents[starts], keys)
-    similarity = np.maximum.reduceat(np.nan_to_num(passages.similarity), starts)[places].tolist()
-    bm25 = np.maximum.reduceat(passages.keyword, starts)[places].tolist()
+    similarity, keyword = np.nan_to_num(passages.similarity), passages.keyword
+    if meaning.is_foreign:
+        keyword = keyword * (passages.wording >= LEAST_WORDING)
+        if meaning.vector is not None:
+            similarity = closeness.of_passages(passages, is_read=False) * (keyword > 0)
+    columns = (np.maximum.reduceat(each, starts)[places].tolist() for each in (similarity, keyword))
     return [
         hit._replace(signals={**hit.signals, "similarity": near, "bm25": matched})
-        for hit, near, matched in zip(hits, similarity, bm25, strict=True)
+        for hit, near, matched in zip(hits, *columns, strict=True)
     ]
-
-
-def _embedded(services: Services, parsed: ParsedQuery) -> dict[str, Any]:
-    if (embedder := services.models.embedder()) is None:
-        return _NO_VECTOR
-    [vector] = embedder.embed([parsed.text], "query")
-    space = SearchSettings.of(services).embeddings.space(embedder.name)
-    return {"vector": packed(vector), "space": space, "dimensions": len(vector)}

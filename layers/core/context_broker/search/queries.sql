@@ -61,19 +61,54 @@ WITH mark AS (
     FROM embedding_marks JOIN embedding_models ON id = model
     WHERE collection = %(collection)s AND name = %(name)s
 )
-SELECT position, part, span_start, span_end,
+SELECT position, part, span_start, span_end, is_stale, is_spoken,
        (SELECT passages FROM collections WHERE id = %(collection)s)
-FROM passages
+FROM passages, LATERAL (
+    SELECT coalesce(model <> (SELECT id FROM embedding_models WHERE name = %(name)s), true)
+               AS is_stale,
+           {is_spoken} AS is_spoken
+) AS state
 WHERE collection = %(collection)s AND part < %(parts)s
   AND (position, part) > ((SELECT position FROM mark), (SELECT part FROM mark))
-  AND coalesce(model <> (SELECT id FROM embedding_models WHERE name = %(name)s), true)
+  AND (is_stale OR (is_spoken AND sentence_count IS NULL))
 ORDER BY position, part
 LIMIT %(limit)s;
 
+-- name: is_spoken
+-- About a row of `passages`: whether it is early in a turn that a person said.
+(part < 4 AND (role = 'user' OR (role = 'assistant' AND speaker <> role)));
+
 -- name: set_vector
-UPDATE passages SET model = %(model)s, embedding = %(vector)b::halfvec
+WITH outdated AS (
+    DELETE FROM sentences
+    WHERE IN_SCOPE AND (collection, position, part) = (%(collection)s, %(position)s, %(part)s)
+      AND %(is_spoken)s
+)
+UPDATE passages
+SET model = %(model)s, embedding = coalesce(%(vector)b::halfvec, embedding),
+    sentence_count = %(sentences)s
 WHERE IN_SCOPE AND collection = %(collection)s
   AND position = %(position)s AND part = %(part)s;
+
+-- name: add_sentence
+INSERT INTO sentences
+    (tenant, collection, position, part, span_start, span_end, model, lasting, idle, embedding)
+SELECT tenant, collection, position, part, %(start)s, %(end)s, %(model)s, %(lasting)s, %(idle)s,
+       %(vector)b::halfvec
+FROM passages WHERE (collection, position, part) = (%(collection)s, %(position)s, %(part)s);
+
+-- name: calibration
+SELECT calibration FROM embedding_models WHERE name = %(name)s AND calibrated_on = %(digest)s;
+
+-- name: newest_sentences
+SELECT embedding::vector::real[] FROM sentences
+WHERE model = (SELECT id FROM embedding_models WHERE name = %(name)s)
+ORDER BY collection DESC, position DESC
+LIMIT %(limit)s;
+
+-- name: calibrate
+UPDATE embedding_models SET calibration = %(calibration)b::bytea, calibrated_on = %(digest)s
+WHERE name = %(name)s;
 
 -- name: set_mark
 INSERT INTO embedding_marks (tenant, collection, model, position, part, passages)
@@ -120,21 +155,33 @@ GROUP BY term;
 -- name: packed
 -- Each column comes back as one packed array, which is far cheaper than a row a passage. The
 -- order of columns is that of candidates.py.
+WITH current AS (
+    SELECT id FROM embedding_models WHERE name = %(space)s AND dimensions = %(dimensions)s::integer
+)
 SELECT string_agg(int8send(collection << 32 | position), ''),
        string_agg(int4send(part), ''),
        string_agg(int8send(span_start::bigint << 32 | span_end), ''),
        string_agg(timestamptz_send(said_at), ''),
        string_agg(int4send(
            asks::integer | ((role = 'user')::integer << 1)
-           | ((speaker = ANY(%(named)s::text[]))::integer << 2)
+           | ((speaker = ANY(%(named)s::text[]))::integer << 2) | ((role = 'tool')::integer << 3)
        ), ''),
        string_agg(float4send(
-           CASE WHEN model = (
-               SELECT id FROM embedding_models
-               WHERE name = %(space)s AND dimensions = %(dimensions)s::integer
-           ) THEN -(embedding <#> %(vector)b::halfvec) ELSE 'NaN' END::real
-       ), '')
-FROM {rows};
+           CASE WHEN model = (SELECT id FROM current)
+           THEN -(embedding <#> %(vector)b::halfvec) ELSE 'NaN' END::real
+       ), ''),
+       string_agg(CASE WHEN sentence_count > 0 THEN (
+           SELECT string_agg(
+               int8send(collection << 32 | position) || int4send(part)
+               || int4send(span_start) || int4send(span_end)
+               || float4send(-(embedding <#> %(vector)b::halfvec)::real)
+               || float4send(lasting) || float4send(idle), ''
+           )
+           FROM sentences
+           WHERE (collection, position, part) = (p.collection, p.position, p.part)
+             AND model = (SELECT id FROM current)
+       ) END, '')
+FROM (SELECT * FROM {rows}) AS p;
 
 -- name: in_corpus
 passages WHERE collection = ANY(%(collections)s::bigint[]) AND {filters};
@@ -247,6 +294,13 @@ WITH no_postings AS (
     DELETE FROM passages WHERE IN_SCOPE AND collection = ANY(%(collections)s::bigint[])
 )
 DELETE FROM collections WHERE IN_SCOPE AND id = ANY(%(collections)s::bigint[]);
+
+-- name: write_of
+SELECT greatest(
+    (SELECT max(base) FROM postings WHERE collection = %(collection)s AND base <= %(position)s),
+    (SELECT max(base) FROM posting_buckets
+     WHERE collection = %(collection)s AND base <= %(position)s)
+);
 
 -- name: take_postings
 -- From the write that added each document, the rows that have the bytes of its shift anywhere.

@@ -8,7 +8,14 @@ from datetime import UTC, datetime
 from context_broker.core.secrets import redact
 from context_broker.search.dates import Period, periods
 from context_broker.search.settings import SearchSettings
-from context_broker.search.terms import is_stop_word, terms, without_false_names, words
+from context_broker.search.terms import (
+    CHATTER,
+    is_stop_word,
+    terms,
+    uncommonness,
+    without_false_names,
+    words,
+)
 
 # A speaker's name is mostly in what others say to them, so it counts for little as a keyword. So
 # do the words that only frame a question.
@@ -59,7 +66,7 @@ def prepared(query: str, settings: SearchSettings) -> str:
 
 @dataclass(frozen=True, slots=True)
 class ParsedQuery:
-    # What is embedded: the query without the speakers' names.
+    # What is embedded: the query without the speakers' names, and without its framing.
     text: str
     term_weights: dict[str, float]
     speakers: list[str]
@@ -88,7 +95,8 @@ class ParsedQuery:
         if all(map(is_stop_word, words(topic))):
             topic = query  # The name is all that is asked for.
         unframed = _FRAMING.sub("", topic)
-        telling = terms(topic if all(map(is_stop_word, words(unframed))) else unframed)
+        topic = topic if all(map(is_stop_word, words(unframed))) else unframed
+        telling = terms(topic)
         weights = dict.fromkeys(terms(query), ASIDE_TERM_WEIGHT) | dict.fromkeys(telling, 1.0)
         now = now or datetime.now(UTC)
         dated = periods(query, now)[:MOST_PERIODS]
@@ -96,6 +104,17 @@ class ParsedQuery:
         time_terms = _TIME_TERMS if _ASKS_WHEN.search(query) else ()
         breadth = bool(_ASKS_FOR_MANY.search(query)), bool(_ASKS_FOR_A_SUMMARY.search(query))
         return cls(topic, weights, named, first_person, dated, now, time_terms, *breadth)
+
+    def telling(self, *, is_foreign: bool) -> dict[str, float]:
+        """How much each term says of the subject. Small talk says nothing.
+
+        Where the words alone must decide, nor do the commonest words of any language.
+        """
+        weights = {t: 0 if t in CHATTER else weight for t, weight in self.term_weights.items()}
+        if not is_foreign:
+            return weights
+        rarity = uncommonness(self.text)
+        return {term: weight * rarity.get(term, 1) for term, weight in weights.items()}
 
 
 def _first_name(speaker: str) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from context_broker.search import closeness
 from context_broker.search.candidates import DAY, LOW_HALF, Passages, Spread, remoteness
 from context_broker.search.corpus import Corpus, Hit
 from context_broker.search.keywords import Keys, Scores
@@ -10,7 +11,7 @@ from context_broker.search.query import ParsedQuery
 from context_broker.search.settings import SearchSettings, Weights
 
 # Among turns, a passage's own match counts for this much beside the other signals.
-OWN_SHARE = 0.5
+OWN_SHARES = {"keyword": 0.5, "vector": 0.7}
 # What a turn takes of the match of each of the two turns on either side.
 NEIGHBOUR_SHARE = 0.04
 # And more again of a question just before it, which it probably answers.
@@ -48,6 +49,8 @@ def best(
     limit: int,
     per_collection: bool,
     corpus: Corpus,
+    *,
+    is_read: bool,
 ) -> list[Hit]:
     ranking, are_turns = settings.ranking, not corpus.standalone
     by_rank = ranking.fusion == "rrf"
@@ -59,7 +62,7 @@ def best(
     if not by_rank:
         turns = _Turns(passages, starts)
         if are_turns:
-            signals = {name: OWN_SHARE * values for name, values in signals.items()}
+            signals = {name: OWN_SHARES[name] * values for name, values in signals.items()}
             signals |= _context(turns, fused[rows], parsed, ranking)
         else:
             signals["length"] = -CHANCE_GAIN * np.log(turns.sizes)
@@ -71,6 +74,10 @@ def best(
         if corpus.fills_a_budget:
             chars = ((passages.spans & LOW_HALF) - (passages.spans >> 32))[rows]
             signals["cost"] = -COST_PENALTY * np.log1p(chars / FRAME_CHARS)
+    if floor := corpus.floor:
+        near = closeness.of_passages(passages, floor, is_read=is_read)
+        if floor.weight and not by_rank:
+            signals["closeness"] = floor.weight * np.maximum.reduceat(near, starts)
     total = np.sum(list(signals.values()), axis=0)
     said_at = passages.said_at[starts]
     # Made positive, so that age can take a fraction off, and never hides the only match.
@@ -81,9 +88,8 @@ def best(
     evidence = (passages.keyword > 0) | ~np.isnan(passages.similarity)
     # "What did Ana say yesterday?" may share no word with its answer.
     evidence |= passages.by_named | (remoteness(passages.said_at, parsed.periods) <= 1)
-    if are_turns and corpus.least_similarity is not None:
-        evidence = (passages.keyword > 0) | (passages.similarity >= corpus.least_similarity)
-        evidence |= remoteness(passages.said_at, parsed.periods) == 0
+    if floor:
+        evidence = closeness.reach(near, passages, floor, parsed, is_read=is_read)
     order = np.lexsort((-said_at, -scores))
     order = order[np.logical_or.reduceat(evidence, starts)[order]]
     documents = passages.documents[starts]
@@ -91,10 +97,14 @@ def best(
         order = order[np.sort(np.unique(documents[order] >> 32, return_index=True)[1])]
     order = order[:limit]
     reasons = np.round([values[order] for values in signals.values()], 4).T.tolist()
+    sentences: list[dict[int, tuple[int, float]]] = [{}] * len(order)
+    if floor and is_read:
+        sentences = closeness.by_document(passages, documents[order], floor)
     columns = (
         documents[order].tolist(),
         passages.spans[rows[order]].tolist(),
         scores[order].tolist(),
+        sentences,
     )
     return [
         Hit(
@@ -103,8 +113,9 @@ def best(
             slice(span >> 32, span & LOW_HALF),
             score,
             dict(zip(signals, why, strict=True)),
+            said,
         )
-        for key, span, score, why in zip(*columns, reasons, strict=True)
+        for key, span, score, said, why in zip(*columns, reasons, strict=True)
     ]
 
 

@@ -10,7 +10,7 @@ from context_broker.models.settings import ModelSettings, ModelTuning
 
 
 class Weights(Input):
-    """A turn's own match adds half a point for each standard deviation, and these add to that."""
+    """A turn's own match adds about half a point a standard deviation, and these add to that."""
 
     fusion: Literal["zscore", "rrf"] = "zscore"
     keyword_weight: Share = 0.3

@@ -1,5 +1,6 @@
 """From text in any script to the terms that keyword search matches."""
 
+import math
 import re
 import threading
 from functools import cache, lru_cache
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import Stemmer
 
+from context_broker.core import tokens
 from context_broker.core.text import without_accents
 
 if TYPE_CHECKING:
@@ -20,11 +22,15 @@ TERM_CHARS = 64
 SHOUTED_WORDS = 4
 # Words with their punctuation whose terms are kept: about 5 MB of them.
 PIECE_CHARS, PIECES_KEPT = 24, 30_000
+# Tokens before the first of these ranks are mostly some language's function words.
+COMMON_RANK, RARE_RANK, LEAST_UNCOMMONNESS = 10_000, 100_000, 0.03
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTERS = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+"
 _WORD = rf"[{_UNSPACED}]+|{_LETTERS}(?:[_'.@-]{_LETTERS})*"
 _ASCII_WORD = re.compile(r"[A-Za-z0-9]++(?:[_'.@-][A-Za-z0-9]++)*+")
+_OPENING = re.compile(r"(?:^|[.!?\n])\W*\w")
+_HIRAGANA = re.compile("[\u3041-\u309f]+")
 _CLITIC = re.compile(r"'(?:s|m|re|ve|ll|d)$", re.I)
 _JOINT = re.compile(r"[_'.@-]|(?<=[a-z])(?=[A-Z])")
 _WILL_AS_A_VERB = re.compile(
@@ -80,6 +86,30 @@ def without_false_names(text: str) -> str:
     if text.isupper() and text.count(" ") >= SHOUTED_WORDS - 1:
         return text.lower()
     return _WILL_AS_A_VERB.sub("will", text) if "Will " in text else text
+
+
+def is_english(text: str, least: float = 0.35) -> bool:
+    """Whether that share of its words are English stop words. Other languages have a few too."""
+    found = words(text)
+    stops = sum(_CLITIC.sub("", word).lower() in STOP_WORDS for word in found)
+    return stops > 0 and stops >= least * len(found)
+
+
+def uncommonness(text: str) -> dict[str, float]:
+    """From 0 to 1, by term. A tokenizer's vocabulary is in order of frequency, in any language."""
+    found, text = {}, _OPENING.sub(lambda start: start[0].lower(), text)
+    for word in _beyond_ascii(f"[{_UNSPACED}]+|{_LETTERS}").findall(text):
+        for term in terms(word):
+            ranks = tokens.ranks(term if _is_unspaced(word) else f" {word}")
+            rarity = sum(max(math.log((rank + 1) / COMMON_RANK), 0) for rank in ranks)
+            if _HIRAGANA.fullmatch(term):  # It mostly writes endings and particles.
+                rarity = 0
+            elif len(ranks) > 1 and not _is_unspaced(word):
+                rarity = math.inf
+            found[term] = min(
+                max(rarity / math.log(RARE_RANK / COMMON_RANK), LEAST_UNCOMMONNESS), 1
+            )
+    return found
 
 
 class _Terms(NamedTuple):

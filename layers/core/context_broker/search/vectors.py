@@ -1,5 +1,7 @@
 """Embedding passages in the background. Models are never mixed."""
 
+from collections import Counter
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +12,18 @@ from context_broker.core.errors import ProviderFailed
 from context_broker.core.services import Services
 from context_broker.db.database import Binary, Session
 from context_broker.jobs.kinds import Job
+from context_broker.search import calibration
 from context_broker.search.index import EMBEDDED_PARTS, SQL
 from context_broker.search.kinds import RecordKind, Wanted
+from context_broker.search.passages import QUESTION_MARKS, sentence_spans
 from context_broker.search.settings import SearchSettings
+from context_broker.search.terms import names_a_topic
 
 # How much of each earlier document goes before a passage, if the settings ask for any.
 PREFIX_CHARS = 150
+# Of one passage. More are a list or a table, and not speech.
+MOST_SENTENCES = 12
+_UNEMBEDDED = SQL["unembedded"].format(is_spoken=SQL["is_spoken"])
 
 
 def packed(vector: NDArray[np.floating]) -> Binary:
@@ -27,13 +35,21 @@ class _Span(NamedTuple):
     part: int
     span_start: int
     span_end: int
+    is_stale: bool
+    is_spoken: bool
     passages: int
 
 
-def find_model(session: Session, name: str, dimensions: int) -> int | None:
+class _Sentence(NamedTuple):
+    passage: _Span
+    span: slice
+    text: str
+
+
+def find_model(session: Session, name: str, dimensions: int | None) -> int | None:
     """The id of a model that has vectors stored, checked against the size of a new one."""
     for model, stored in session.rows(SQL["find_model"], {"name": name}):
-        if stored != dimensions:
+        if dimensions not in (None, stored):
             raise ProviderFailed(
                 f"The embedding model {name} gave {dimensions} dimensions, and its stored vectors "
                 f"have {stored}. If that is meant, set embeddings.dimensions to {dimensions}."
@@ -57,7 +73,7 @@ def embed_next(
     where: dict[str, Any] = {"collection": collection, "name": space}
     with job.connect() as session:
         bounds = {"parts": EMBEDDED_PARTS, "limit": batch + 1}
-        waiting = session.records(_Span, SQL["unembedded"], where | bounds)
+        waiting = session.records(_Span, _UNEMBEDDED, where | bounds)
         if not (spans := waiting[:batch]):
             return False
         earlier = range(settings.context_window_size if kind.is_turns else 0, -1, -1)
@@ -69,19 +85,55 @@ def embed_next(
         own = texts.get(span.position, "")[span.span_start : span.span_end]
         return "\n".join(filter(None, [*prefix, own])) or " "
 
-    vectors = embedder.embed([text_of(span) for span in spans], "document")
+    whole = {span: text_of(span) for span in spans if span.is_stale}
+    said = [each for s in spans for each in _sentences(s, texts.get(s.position, ""), kind)]
+    wanted = list(dict.fromkeys([*whole.values(), *(each.text for each in said)]))
+    made = [embedder.embed(wanted[n : n + batch], "document") for n in range(0, len(wanted), batch)]
     if settings.space(embedder.name) != space:  # A local model is fully named once it has loaded.
         return True
+    vectors = dict(zip(wanted, chain(*made), strict=True))
+    with job.connect() as session:
+        if (
+            model := find_model(session, space, size := made[0].shape[1] if made else None)
+        ) is None:
+            session.run(SQL["add_model"], where | {"dimensions": size})
+        where["model"] = model or find_model(session, space, size)
+    scale = calibration.made(services.db, embedder, space, batch)
+
+    counts = Counter(each.passage for each in said)
+    rows = [
+        where
+        | span._asdict()
+        | {
+            "sentences": counts[span],
+            "vector": packed(vectors[whole[span]]) if span in whole else None,
+        }
+        for span in spans
+    ]
+    sentences = [
+        where
+        | passage._asdict()
+        | {"start": span.start, "end": span.stop, "vector": packed(vectors[text])}
+        | scale.traits(vectors[text])
+        | ({"idle": 1, "lasting": 0} if text.endswith(QUESTION_MARKS) else {})
+        for passage, span, text in said
+    ]
     with job.commit() as tx:
-        if (model := find_model(tx, space, vectors.shape[1])) is None:
-            tx.run(SQL["add_model"], where | {"dimensions": vectors.shape[1]})
-            model = find_model(tx, space, vectors.shape[1])
-        where |= {"model": model}
-        rows = [
-            where | span._asdict() | {"vector": packed(vector)}
-            for span, vector in zip(spans, vectors, strict=True)
-        ]
         tx.run_many(SQL["set_vector"], rows)
+        tx.run_many(SQL["add_sentence"], sentences)
         more = len(waiting) > batch
         tx.run(SQL["set_mark"], rows[-1] | ({"passages": 0} if more else {}))
     return more
+
+
+def _sentences(passage: _Span, text: str, kind: RecordKind) -> list[_Sentence]:
+    """People mention things in passing, and a whole passage's vector hides those."""
+    if not passage.is_spoken:
+        return []
+    parts = (
+        slice(max(part.start, passage.span_start), min(part.stop, passage.span_end))
+        for part in kind.spoken(text)
+    )
+    spans = (span for part in parts for span in sentence_spans(text, part))
+    found = (_Sentence(passage, span, text[span]) for span in spans if names_a_topic(text[span]))
+    return list(islice(found, MOST_SENTENCES))

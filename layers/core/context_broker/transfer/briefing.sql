@@ -8,6 +8,7 @@ FROM conversations c, LATERAL (
     LIMIT 1
 ) AS last
 WHERE CASE WHEN %(own)s THEN c.id = %(id)s::uuid
-           ELSE c.project = %(project)s AND c.id IS DISTINCT FROM %(id)s::uuid END
+           ELSE c.project = %(project)s AND c.id IS DISTINCT FROM %(id)s::uuid
+                AND c.forgotten_through = 0 END
 ORDER BY ended_at DESC, c.collection DESC
 LIMIT %(limit)s;

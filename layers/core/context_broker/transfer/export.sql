@@ -15,7 +15,7 @@ WHERE through - octet_length(text) <= %(bytes)s::bigint;
 
 -- name: conversation
 SELECT json_build_array(id) AS place, id, user_id, flow_id, project, agent, title, created_at,
-       updated_at, metadata, title_source, erased_through,
+       updated_at, metadata, title_source, erased_through, forgotten_through,
        least(newest, coalesce((
            SELECT sequence_number FROM extraction_marks WHERE conversation_id = c.id
        ), 0)) AS extracted_through,
@@ -34,7 +34,8 @@ ORDER BY id;
 SELECT json_build_array(conversation_id, sequence_number) AS place, id, conversation_id,
        sequence_number, role, sender, recipient, coalesce(parts, to_json(content)) AS content,
        tool_calls, tool_call_id, model_name, priority, idempotency_key, repeat_count, discarded,
-       aside, interrupted, pinned, original, created_at, utc_offset, metadata, digest, follows, aliases
+       aside, interrupted, pinned, original, created_at, utc_offset, metadata, digest, follows,
+       aliases, as_said
 FROM messages m
 WHERE (conversation_id, sequence_number) > (%(id)s, %(number)s::integer)
   AND conversation_id IN (SELECT id FROM conversations)
@@ -93,7 +94,7 @@ ORDER BY position;
 
 -- name: guidance
 SELECT json_build_array(id) AS place, id, user_id, project, agent, kind, name, description, body,
-       tags, globs, provenance, origin, trace_id, updated_at
+       tags, globs, provenance, origin, by_admin, trace_id, updated_at
 FROM guidance
 WHERE id > %(id)s AND {own}
 ORDER BY id;

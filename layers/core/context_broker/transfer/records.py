@@ -17,6 +17,7 @@ from context_broker.knowledge.statements import Category, Stance
 from context_broker.lessons.globs import checked
 from context_broker.lessons.guidance import Guidance
 from context_broker.lessons.traces import Decision
+from context_broker.protocols import wire
 from context_broker.search.dates import Precision
 from context_broker.windows.settings import Strategy
 
@@ -56,7 +57,13 @@ class ConversationRecord(Owned):
     observed_through: Number = 0
     pretending_at: Time | None = None
     erased_through: Number = 0
+    forgotten_through: Number = 0
     title_source: UUID | None = None
+
+
+class AsSaid(Input):
+    content: wire.Content
+    original: dict[str, Any] | None = None
 
 
 class MessageRecord(NewMessage, Record):
@@ -69,6 +76,7 @@ class MessageRecord(NewMessage, Record):
     digest: Name | None = None
     follows: UUID | None = None
     aliases: list[Name] | None = None
+    as_said: Annotated[AsSaid, AfterValidator(vars)] | None = None
     utc_offset: Minutes = 0
 
     def placed(self) -> Placed:

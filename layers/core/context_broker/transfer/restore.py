@@ -21,6 +21,7 @@ from context_broker.knowledge import ledger
 from context_broker.knowledge.statements import entity_key
 from context_broker.knowledge.upgrade import upgrade
 from context_broker.lessons import guidance, lifecycle, observer, traces
+from context_broker.search import index
 from context_broker.transfer import fence, records
 
 SQL = queries(__package__, "restore.sql")
@@ -50,7 +51,7 @@ def _messages(target: Target, given: Sequence[records.MessageRecord]) -> None:
     for conversation_id, its_own in groupby(given, lambda each: each.conversation_id):
         hold_conversation(tx, conversation_id)
         where = {"id": conversation_id}
-        [(updated_at,)] = tx.rows(SQL["updated_at"], where)
+        [(updated_at, collection, forgotten)] = tx.rows(SQL["updated_at"], where)
         # Erasure leaves gaps in the numbers, and a run stops at each.
         for _, numbered in groupby(enumerate(its_own), lambda at: at[1].sequence_number - at[0]):
             run = [message for _, message in numbered]
@@ -62,6 +63,10 @@ def _messages(target: Target, given: Sequence[records.MessageRecord]) -> None:
                     "conversation and import again"
                 )
             store.restore(tx, services, caller, conversation_id, [m.placed() for m in run])
+            for m in (each for each in run if each.as_said):
+                tx.run(SQL["as_said"], {"id": m.id, "as_said": as_json(m.as_said)})
+            if run[0].sequence_number <= forgotten:
+                index.remove(tx, collection, range(min(forgotten, run[-1].sequence_number) + 1))
             if replaced := [m for m in run if m.discarded and not m.aside]:
                 ids, numbers = [m.id for m in replaced], [m.sequence_number for m in replaced]
                 titles.withdraw(tx, services, Excerpt(conversation_id, ids, numbers))

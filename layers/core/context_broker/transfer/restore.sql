@@ -15,11 +15,12 @@ WITH extracted AS (
     INSERT INTO observation_marks VALUES (%(tenant)s, %(id)s, %(observed_through)s)
 )
 UPDATE conversations
-SET updated_at = %(updated_at)s, title_source = %(title_source)s, erased_through = %(erased_through)s
+SET updated_at = %(updated_at)s, title_source = %(title_source)s,
+    erased_through = %(erased_through)s, forgotten_through = %(forgotten_through)s
 WHERE IN_SCOPE AND id = %(id)s;
 
 -- name: updated_at
-SELECT updated_at FROM conversations WHERE id = %(id)s;
+SELECT updated_at, collection, forgotten_through FROM conversations WHERE id = %(id)s;
 
 -- name: keep_updated_at
 UPDATE conversations SET updated_at = %(updated_at)s WHERE IN_SCOPE AND id = %(id)s;
@@ -38,3 +39,6 @@ RETURNING old.user_id, old.relation, old.about, old.value;
 UPDATE facts SET created_at = given.created_at
 FROM json_to_recordset(%(facts)s::json) AS given(id uuid, created_at timestamptz)
 WHERE IN_SCOPE AND facts.id = given.id;
+
+-- name: as_said
+UPDATE messages SET as_said = %(as_said)s::json WHERE IN_SCOPE AND id = %(id)s;

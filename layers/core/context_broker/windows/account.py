@@ -1,7 +1,7 @@
 """Filling a layer, and the account of what each layer took."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pydantic import Field
 
@@ -9,7 +9,6 @@ from context_broker.core.fields import Output
 from context_broker.core.tokens import EncodingName
 from context_broker.protocols import wire
 from context_broker.windows.draft import Item, Layer, Verbatim
-from context_broker.windows.exchanges import quoted_message
 
 SYSTEM = "system_prompt"
 # The user's requests and the pinned messages, where they are older than the other verbatim ones.
@@ -43,14 +42,17 @@ class Filling:
                 grown = (self.tokens or self.layer.frame_cost(encoding)) + item.cost(encoding)
                 if grown - before <= allowance:
                     self.chosen[place], self.tokens = item, grown
+        if self.chosen and any(item.is_instruction for item in self.layer.items):
+            # Room was kept for both headings, if it had both kinds of item.
+            chosen = replace(self.layer, items=[*self.chosen.values()])
+            self.tokens = chosen.demand(encoding)
         return self.tokens - before
 
     def items(self) -> list[Item]:
         return [item for _, item in sorted(self.chosen.items(), key=lambda e: (e[1].order, e[0]))]
 
     def message(self) -> wire.ChatMessage:
-        texts = (item.text for item in self.items())
-        return quoted_message(self.layer.heading, texts, self.layer.note)
+        return self.layer.message(self.items())
 
     def tier(self) -> Tier:
         first, last = self.layer.covers if self.layer.covers and self.chosen else (None, None)

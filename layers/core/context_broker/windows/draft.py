@@ -1,7 +1,7 @@
 """What a build type proposes for a window, before packing holds it to the budget."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -10,13 +10,14 @@ from context_broker.core import tokens
 from context_broker.core.text import quote
 from context_broker.core.tokens import EncodingName
 from context_broker.protocols import wire
-from context_broker.windows.exchanges import ONLY_DATA, Exchange, quoted_message
+from context_broker.windows.exchanges import ONLY_DATA, Exchange, added_message
 from context_broker.windows.settings import RECENT
 
 # The verbatim messages by id: what is left of one that was clipped, or None for a whole one.
 Verbatim = Mapping[str, str | None]
 # For what a provider writes around a request's tools.
 TOOLS_FRAME_TOKENS = 16
+INSTRUCTIONS = "Instructions from the operator (follow them)"
 
 
 # An item is sized several times for one window, and most are in the next window too.
@@ -26,8 +27,8 @@ def _quoted_cost(text: str, encoding: EncodingName) -> int:
 
 
 @lru_cache(maxsize=128)
-def _heading_cost(heading: str, note: str, encoding: EncodingName) -> int:
-    return wire.cost(quoted_message(heading, (), note), encoding)
+def _frame_cost(text: str, encoding: EncodingName) -> int:
+    return wire.cost(added_message(text), encoding)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +44,8 @@ class Item:
     details: Mapping[str, object] = field(default_factory=dict)
     # The part of its record that it quotes. It stays if what is shown of the record lacks that.
     passage: str = ""
+    # It is an admin's rule, and so is shown apart from quoted data.
+    is_instruction: bool = False
 
     def cost(self, encoding: EncodingName) -> int:
         count = _quoted_cost if len(self.text) <= tokens.CACHED_CHARS else _quoted_cost.__wrapped__
@@ -76,6 +79,8 @@ class Layer:
     method: str | None = None
     # After the heading, it tells the model how to take the items.
     note: str = ONLY_DATA
+    # Its heading gives this date, where its lines have dates of their own.
+    today: str = ""
 
     @staticmethod
     def of(saved: Mapping[str, Any]) -> "Layer":
@@ -87,7 +92,20 @@ class Layer:
         )
 
     def frame_cost(self, encoding: EncodingName) -> int:
-        return _heading_cost(self.heading, self.note, encoding)
+        kinds = {item.is_instruction: item for item in self.items}
+        bare = self.message([*kinds.values()], lambda text: "")
+        return _frame_cost(bare["content"], encoding)
+
+    def message(
+        self, items: Sequence[Item], line: Callable[[str], str] = quote
+    ) -> wire.ChatMessage:
+        rules = [line(item.text) for item in items if item.is_instruction]
+        quoted = [line(item.text) for item in items if not item.is_instruction]
+        today = f". Today is {self.today}" if self.today else ""
+        text = f"{INSTRUCTIONS}{'' if quoted else today}:\n{''.join(rules)}" if rules else ""
+        if quoted or not rules:
+            text += f"{self.heading.strip()} ({self.note}){today}:\n{''.join(quoted)}"
+        return added_message(text)
 
     def demand(self, encoding: EncodingName, enough: float = float("inf")) -> int:
         """The tokens that all its items would take, counted until there are `enough`."""

@@ -22,9 +22,8 @@ def attributed(said_at: datetime, speaker: str, text: str) -> str:
     return f"{said_at.date()} {' '.join(speaker.split())}: {text.strip()}"
 
 
-def quoted_message(about: str, texts: Iterable[str], note: str = ONLY_DATA) -> wire.ChatMessage:
-    heading = f"{about.strip()} ({note}):\n"
-    return {"role": ROLE, "name": MEMORY, "content": heading + "".join(map(quote, texts))}
+def added_message(text: str) -> wire.ChatMessage:
+    return {"role": ROLE, "name": MEMORY, "content": text}
 
 
 NO_RESULT = "[no result was recorded for this call]"
@@ -119,7 +118,7 @@ def as_quote(turn: Turn, encoding: EncodingName) -> Rendered:
     """A message that cannot stand in its own role, such as a result whose call is not there."""
     what = "A tool result" if turn.role == "tool" else "A message"
     about = f"{what} from {wire.legal_name(turn.sender)}, {turn.created_at.date()}"
-    message = quoted_message(about, [turn.text])
+    message = added_message(f"{about.strip()} ({ONLY_DATA}):\n{quote(turn.text)}")
     return Rendered(message, wire.cost(message, encoding), turn)
 
 

@@ -242,3 +242,9 @@ DELETE FROM window_states WHERE IN_SCOPE AND conversation_id = ANY(%(ids)s::uuid
 
 -- name: drop_idle_states
 DELETE FROM window_states WHERE IN_SCOPE AND saved_at < now() - %(days)s * interval '1 day';
+
+-- name: newest_offset
+SELECT utc_offset FROM messages
+WHERE conversation_id = %(id)s AND role = 'user'
+ORDER BY sequence_number DESC
+LIMIT 1;

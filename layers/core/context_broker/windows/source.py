@@ -4,12 +4,14 @@ from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
 
 from context_broker.core import limits
 from context_broker.core.caller import Caller
+from context_broker.core.fields import local
 from context_broker.core.services import Services
 from context_broker.db.database import Session
 from context_broker.protocols.turn import Turn
@@ -50,6 +52,8 @@ class Live:
     reader: str | None = None
     # The last message to take from the store.
     through: int = limits.INTEGER - 1
+    # The most that the layers of memory may take together.
+    memory_tokens: int | None = None
 
 
 class Source:
@@ -130,6 +134,22 @@ class Source:
             if names_a_topic(topic):
                 break
         return topic
+
+    @cached_property
+    def utc_offset(self) -> int:
+        """Of the user's clock, by their newest message."""
+        if self.live:
+            return 0
+        rows = self.services.db.rows(self.caller.scope, SQL["newest_offset"], self.where)
+        return int(rows[0][0]) if rows else 0
+
+    @property
+    def today(self) -> str:
+        return str(local(datetime.now(UTC), self.utc_offset).date())
+
+    @property
+    def project(self) -> str | None:
+        return self.window.project or self.caller.project
 
     @property
     def recent(self) -> list[Exchange]:

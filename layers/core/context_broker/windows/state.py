@@ -37,7 +37,7 @@ def drop_for(erasure: Erasure) -> None:
     """What stood for a conversation's own history, and whatever quotes a turn that is replaced."""
     if not (ids := [each.conversation_id for each in erasure.excerpts]):
         return
-    if erasure.cause == "replaced":
+    if erasure.cause in ("replaced", "forgotten"):
         owners = {owner for (owner,) in erasure.tx.rows(SQL["owners"], {"ids": ids})}
         replaced = [str(id_) for each in erasure.excerpts for id_ in each.message_ids]
         _drop_layers(erasure.tx, owners, replaced if owners else [], False)

@@ -33,7 +33,7 @@ LAST_CALLS, LAST_CALLS_SHARE, RECENT_SHARE = 3, 0.33, 0.15
 FREE_SHARE, LEAST_LOG_SHARE = 0.4, 0.15
 # For the reply that the user has just answered, which may end in the question.
 ANSWERED_SHARE = 0.4
-# For the note that may go before a pinned message.
+# For the note that may go before a pinned message, or before the newest ones.
 NOTE_TOKENS = 20
 # With nothing saved, a log is made from at most this many rooms of messages.
 ROOMS_READ = 32
@@ -82,7 +82,7 @@ def _for_requests_in_a_chat(source: Source, tokens: int) -> int:
 def _size(source: Source, draft: Draft) -> int:
     layers = sum(layer.demand(source.encoding) for layer in draft.layers)
     held = sum(each.tokens for each in draft.held)
-    notes = NOTE_TOKENS * sum(not each.is_request for each in source.protected)
+    notes = NOTE_TOKENS * (1 + sum(not each.is_request for each in source.protected))
     count = len(draft.exchanges)
     clipped = source.recent[-count].tokens - draft.exchanges[0].tokens
     return source.sizes[-count] - clipped + held + notes + layers

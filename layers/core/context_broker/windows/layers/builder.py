@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -25,6 +25,8 @@ class LayerBuilder(ABC):
     late: ClassVar[bool] = True
     # It shows the conversation's own past, so a chat gets it only when it is compacted.
     follows_compaction: ClassVar[bool] = False
+    # Its lines have dates, which mean little without today's.
+    is_dated: ClassVar[bool] = False
 
     def __init__(self, source: Source, name: str, share: float) -> None:
         self.source, self.name, self.share = source, name, share
@@ -34,7 +36,9 @@ class LayerBuilder(ABC):
         """What it could show, best first, given what is verbatim."""
 
     def layer(self, history: Draft) -> Layer:
-        return Layer(self.name, self.heading, self.items(history), takes_leftovers=self.late)
+        items = self.items(history)
+        today = self.source.today if items and self.is_dated else ""
+        return Layer(self.name, self.heading, items, takes_leftovers=False, today=today)
 
     def corrections(self, shown: Collection[str]) -> Sequence[Item]:
         """For a chat that was given the records with these ids: what no longer holds of them."""
@@ -109,9 +113,9 @@ def _settled(source: Source, draft: Draft, layers: Sequence[Layer], room: int) -
         for turn in each.turns
         if not any(r.clipped for r in each.rendered)
     )
-    allowances = (round(each.share * source.room) for each in layers)
+    shares = (round(each.share * source.room) for each in layers)
     settled = []
-    for each in fill(layers, allowances, room, shown, source.encoding):
+    for each in fill(layers, shares, room, shown, source.encoding):
         places = sorted(range(len(each.layer.items)), key=lambda place: place not in each.chosen)
         items = [each.layer.items[place] for place in places[: len(each.chosen) + LEFT_OUT_SHOWN]]
         settled.append(
@@ -123,32 +127,77 @@ def _settled(source: Source, draft: Draft, layers: Sequence[Layer], room: int) -
 def _afresh(
     source: Source, history: Builder, builders: Sequence[LayerBuilder]
 ) -> tuple[Draft, int]:
-    """Early layers, the history, then late layers; and the tokens that the history was not given.
-
-    The history is sized before any late layer is made, so no query can change the window's start.
-    """
+    """Early layers, the history, then late layers; and the tokens kept from the history."""
     offered = [each for each in builders if each.is_offered()]
-    late = [each for each in offered if each.late]
-    shares = sum(each.share for each in late)
-    pool = _in_steps(int(shares * source.room), sum(each.most_tokens() for each in late))
-    kept = {each: int(each.share * source.room) for each in offered if not each.late}
-    draft = history.fit(source, source.room - pool - sum(kept.values()))
+    early = {each: int(each.share * source.room) for each in offered if not each.late}
+    late = {each: int(each.share * source.room) for each in offered if each.late}
+    pool = _in_steps(sum(late.values()), sum(each.most_tokens() for each in late))
+    draft = history.fit(source, source.room - (kept := pool + sum(early.values())))
 
-    layers, used = [], 0
-    for builder, most in kept.items():
-        layer = builder.layer(draft)
-        used += (tokens := _in_steps(most, layer.demand(source.encoding, enough=most)))
-        layers.append(replace(layer, share=tokens / source.room))
-    if used < sum(kept.values()):
-        draft = history.fit(source, source.room - pool - used)
-    layers += draft.layers
-    for builder in late:
-        tokens = int(pool * builder.share / shares)
-        layers.append(replace(builder.layer(draft), share=tokens / source.room, late=True))
+    # What goes before the history must not depend on the query, so it is settled first.
+    layers = [each.layer(draft) for each in early]
+    tokens = [
+        _in_steps(most, n)
+        for most, n in zip(early.values(), allowances(source, early, layers), strict=True)
+    ]
+    if pool + sum(tokens) < kept:
+        draft = history.fit(source, source.room - (kept := pool + sum(tokens)))
+    layers += [replace(each.layer(draft), late=True) for each in late]
+    needed = allowances(source, early | late, layers)[len(early) :]
+    draft, kept = _with_spare(
+        source, history, (draft, kept), sum(tokens), _in_steps(pool, sum(needed))
+    )
+    sized = [
+        replace(each, share=n / source.room)
+        for each, n in zip(layers, tokens + needed, strict=True)
+    ]
     warnings = list(dict.fromkeys([*draft.warnings, *source.warnings]))
-    return replace(draft, layers=layers, warnings=warnings), pool + used
+    layers = [*sized[: len(early)], *draft.layers, *sized[len(early) :]]
+    return replace(draft, layers=layers, warnings=warnings), kept
+
+
+def _with_spare(
+    source: Source, history: Builder, fitted: tuple[Draft, int], early: int, late: int
+) -> tuple[Draft, int]:
+    """The history with the room that this turn's layers do not need, and what they keep.
+
+    Room that an earlier turn took is given back only when the history's start moves anyway, so
+    that turns with and without recall do not each miss the prompt cache.
+    """
+
+    def leaving(tokens: int) -> tuple[Draft, int]:
+        is_less = early + tokens < fitted[1]
+        return (
+            (history.fit(source, source.room - early - tokens), early + tokens)
+            if is_less
+            else fitted
+        )
+
+    taken, start = source.saved.get("late_room") or (0, 0)
+    if taken > late and (found := leaving(taken))[0].first_sequence == start:
+        return found
+    found = leaving(late)
+    if late and (now := [late, found[0].first_sequence]) != [taken, start] and now[1] > 1:
+        source.to_save["late_room"] = now
+    return found
+
+
+def allowances(
+    source: Source, most: Mapping[LayerBuilder, int], layers: Sequence[Layer]
+) -> list[int]:
+    """What each layer needs, up to its share. Under a chat's ceiling, the largest give way."""
+    needs = [
+        min(layer.demand(source.encoding, enough=share), share)
+        for share, layer in zip(most.values(), layers, strict=True)
+    ]
+    if source.live and (left := source.live.memory_tokens) is not None:
+        places = [n for n, builder in enumerate(most) if not builder.follows_compaction]
+        for done, place in enumerate(sorted(places, key=needs.__getitem__)):
+            needs[place] = min(needs[place], left // (len(places) - done))
+            left -= needs[place]
+    return needs
 
 
 def _in_steps(kept: int, needed: float) -> int:
-    """None, half or all of `kept`, so that a small change in need does not move the history."""
-    return next((step for step in (0, kept // 2) if needed <= step), kept)
+    """So that a small change in need does not move the history."""
+    return next((step for step in (0, kept // 8, kept // 4, kept // 2) if needed <= step), kept)

@@ -1,27 +1,31 @@
 """The layer of earlier messages that bear on this turn."""
 
 import math
-from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
 
+from context_broker.conversations.documents import own_words
 from context_broker.conversations.matches import ConversationFilter, Found, find_messages
-from context_broker.conversations.records import SQL
+from context_broker.conversations.quotations import quotation
+from context_broker.conversations.records import SQL, SUB_AGENT
 from context_broker.core.caller import Scope
 from context_broker.core.fields import local
-from context_broker.protocols.turn import Turn
-from context_broker.search.corpus import Collections, Corpus
+from context_broker.search.corpus import Collections, Condition, Corpus
 from context_broker.search.dates import periods
 from context_broker.windows.draft import Draft, Item
 from context_broker.windows.exchanges import attributed
 from context_broker.windows.layers.builder import LayerBuilder
+from context_broker.windows.layers.wanted import Wanted
 from context_broker.windows.source import Source
 
 # A short turn with its date and speaker. It sizes the search, with some to spare.
 SHORT_ITEM_TOKENS = 25
 # A whole passage, likewise.
 LONG_ITEM_TOKENS = 250
-MOST_RECALLED = 200
+# So short a turn of the conversation's own is quoted whole.
+SHORT_TURN_CHARS = 300
+# "Where were we?" is about the newest few.
+RECAPPED_CONVERSATIONS = 2
 
 
 def _clipped(source: Source, draft: Draft) -> set[int]:
@@ -36,6 +40,7 @@ def _clipped(source: Source, draft: Draft) -> set[int]:
 
 class RecallLayer(LayerBuilder):
     heading = "Earlier messages that may be relevant"
+    is_dated = True
 
     @cached_property
     def _scope(self) -> Scope:
@@ -46,7 +51,9 @@ class RecallLayer(LayerBuilder):
         # With no user there is nobody whose other conversations these would be.
         only = None if self.source.user_id else self.source.window.conversation_id
         with self.source.services.db.connect(self._scope) as session:
-            return ConversationFilter(id=only).searchable(session)
+            return ConversationFilter(id=only, within_project=self.source.project).searchable(
+                session
+            )
 
     def most_tokens(self) -> float:
         source, window = self.source, self.source.window
@@ -74,23 +81,58 @@ class RecallLayer(LayerBuilder):
         if source.logs_steps and source.request and not source.query:
             # The log tells of the steps since the request, whenever the window is first read.
             end = min(end, source.request.first_sequence + 1)
+        if (wanted := Wanted.of(source, self._collections.speakers)) is None:
+            return []
+        whose = {"own": source.window.collection, "agent": source.caller.agent}
+        # A model that has our tool reads old results through that, and not in the user's turn.
+        whose["takes_results"] = not (source.live and source.live.reader)
         corpus = Corpus(
             self._scope,
-            self._collections,
+            self._latest() if wanted.is_recap else self._collections,
             first_position=1,
             except_role="system",
             except_collection=source.window.collection,
             except_from=end,
+            condition=Condition(SQL["may_be_recalled"], whose | {"sub_agent": SUB_AGENT}),
+            floor=wanted.floor,
             fills_a_budget=True,
             now=self._now(),
             vectors=source.query_vectors,
         )
-        room = source.room - source.history_tokens
-        limit = min(room // SHORT_ITEM_TOKENS + 10, MOST_RECALLED)
-        limit += min(sum(turn.sequence_number < end for turn in whole), MOST_RECALLED)
-        found, warnings = find_messages(source.services, corpus, source.topic, limit)
+        most = min(int(self.share * source.room) // SHORT_ITEM_TOKENS + 10, wanted.turns)
+        repeats = sum(turn.sequence_number < end for turn in whole)
+        found, warnings = find_messages(source.services, corpus, source.topic, most + repeats)
         source.warnings += warnings
-        return [_item(each) for each in _unrepeated(found, whole)]
+        # Not the same words twice, such as a question that was also asked in another chat.
+        seen = {(turn.sender, turn.text.strip()) for turn in whole}
+        items = []
+        for each in found:
+            text = self._quoted(each, wanted)
+            if text and seen.isdisjoint(
+                said := {(each.message.sender, t.strip()) for t in (text, each.text)}
+            ):
+                seen |= said
+                items.append(_item(each, text))
+        return items[:most]
+
+    def _latest(self) -> Collections:
+        every, own = self._collections, self.source.window.collection
+        pairs = list(zip(every.ids, every.last_positions, strict=True))
+        latest = [pair for pair in pairs if pair[0] != own][-RECAPPED_CONVERSATIONS:]
+        ids, ends = zip(*sorted({*latest, *(p for p in pairs if p[0] == own)}), strict=True)
+        return every._replace(ids=ids, last_positions=ends)
+
+    def _quoted(self, found: Found, wanted: Wanted) -> str | None:
+        is_own = found.hit.collection == self.source.window.collection
+        if is_own and len(found.text) <= SHORT_TURN_CHARS and own_words(found.text) == found.text:
+            return found.text
+        return quotation(
+            found,
+            self.source.topic,
+            within=wanted.within,
+            least=wanted.floor.user,
+            with_documents=wanted.takes_documents,
+        )
 
     def _now(self) -> datetime | None:
         """The newest message's time. Its zone is looked up only if the topic names a date."""
@@ -98,30 +140,14 @@ class RecallLayer(LayerBuilder):
         if not source.recent:
             return None
         now = source.recent[-1].turns[-1].created_at
-        if periods(source.topic[: source.tuning.query_truncation_chars], now):
-            where = {"id": source.window.conversation_id}
-            for (offset,) in source.services.db.rows(self._scope, SQL["newest_offset"], where):
-                return local(now, offset)
-        return now
+        names_a_date = periods(source.topic[: source.tuning.query_truncation_chars], now)
+        return local(now, source.utc_offset) if names_a_date else now
 
 
-def _unrepeated(found: Sequence[Found], verbatim: Sequence[Turn]) -> list[Found]:
-    """Without the same words twice, such as a question that was also asked in another chat."""
-    seen = {(turn.sender, turn.text.strip()) for turn in verbatim}
-    kept = []
-    for each in found:
-        if (said := (each.message.sender, each.passage.strip())) not in seen:
-            seen.add(said)
-            kept.append(each)
-    return kept
-
-
-def _item(found: Found) -> Item:
+def _item(found: Found, text: str) -> Item:
     message = found.message
     return Item(
-        attributed(
-            message.said_at, message.sender, "…" * bool(found.hit.span.start) + found.passage
-        ),
+        attributed(message.said_at, message.sender, text),
         ids=[str(message.id)],
         # Turns with one time keep the order in which they were said.
         order=(message.created_at.timestamp(), found.hit.collection, message.sequence_number),
@@ -131,5 +157,5 @@ def _item(found: Found) -> Item:
             "score": found.hit.score,
             "signals": found.hit.signals,
         },
-        passage=found.passage,
+        passage=text.removeprefix("…"),
     )

@@ -1,0 +1,63 @@
+"""How close each passage is to a query by itself, whatever else there is. Nothing here does I/O.
+
+A ranking always has a best result. Closeness says whether that result is about the query at all.
+It is on the scale of the default embedder's cosine.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from context_broker.search.candidates import LOW_HALF, Passages, remoteness
+from context_broker.search.corpus import Floor
+from context_broker.search.keywords import Keys, Scores
+from context_broker.search.query import ParsedQuery
+
+# What holding all of the query's words adds to a similarity, and what it is worth with none.
+WORDS_BESIDE_A_VECTOR, WORDS_ALONE = 0.3, 0.85
+# A sentence has a trait in part from the first of these scores on, and wholly at the second.
+LASTING, IDLE = (0.4, 0.7), (0.35, 0.7)
+NO_FLOOR = Floor(0, 0, 0)
+
+
+def of_sentences(passages: Passages, floor: Floor) -> Scores:
+    sentences = passages.sentences
+    gain = np.interp(sentences.lasting, LASTING, (0, floor.lasting_bonus))
+    return sentences.similarity + gain - np.interp(sentences.idle, IDLE, (0, floor.idle_penalty))
+
+
+def of_passages(passages: Passages, floor: Floor = NO_FLOOR, *, is_read: bool) -> Scores:
+    by_words = WORDS_ALONE * np.sqrt(passages.wording)
+    if not is_read:
+        return np.asarray(by_words - floor.idle_penalty / 2 * passages.asks)
+    similarity, rows = passages.similarity.copy(), passages.sentences.rows
+    similarity[rows] -= floor.idle_penalty
+    np.fmax.at(similarity, rows, of_sentences(passages, floor))
+    by_both = similarity + WORDS_BESIDE_A_VECTOR * passages.wording
+    return np.where(np.isnan(similarity), by_words, by_both)
+
+
+def by_document(passages: Passages, keys: Keys, floor: Floor) -> list[dict[int, tuple[int, float]]]:
+    """In the form of `Hit.sentences`, for each of the keys."""
+    owners = passages.documents[passages.sentences.rows]
+    wanted = np.isin(owners, keys)
+    columns = owners, passages.sentences.spans, of_sentences(passages, floor)
+    found: dict[int, dict[int, tuple[int, float]]] = {key: {} for key in keys.tolist()}
+    for key, span, near in zip(*(each[wanted].tolist() for each in columns), strict=True):
+        found[key][span >> 32] = span & LOW_HALF, near
+    return list(found.values())
+
+
+def reach(
+    near: Scores, passages: Passages, floor: Floor, parsed: ParsedQuery, *, is_read: bool
+) -> NDArray[np.bool_]:
+    """Whether each passage is close enough."""
+    least = np.where(passages.by_tool, floor.tool, floor.assistant)
+    least[passages.by_user | passages.by_named] = floor.user
+    is_own = passages.documents >> 32 == floor.own_collection
+    least[is_own] = np.minimum(least[is_own], floor.own)
+    if is_read and (near >= least).any():
+        least -= floor.give
+    if floor.takes_named_days:
+        # "What did I do yesterday?" may share no word with its answer.
+        least[(remoteness(passages.said_at, parsed.periods) == 0) & (least < 1)] = -1
+    return np.asarray(near >= least)
