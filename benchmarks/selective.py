@@ -5,7 +5,9 @@ import json
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from statistics import mean
 from typing import NamedTuple, TextIO
@@ -101,17 +103,21 @@ def sent_for(
     return list(json.loads(Scripted.body)["messages"])
 
 
-def ask(client: Client, requests: Sequence[Asked], log: TextIO | None) -> Iterator[list[object]]:
+def added_to(client: Client, user: str, text: str) -> str:
     Scripted.reply = _answer({"role": "assistant", "content": "Done."})
+    [sent] = sent_for(client, user, [{"role": "user", "content": text}])
+    return str(sent["content"].removesuffix(text))
+
+
+def ask(client: Client, requests: Sequence[Asked], log: TextIO | None) -> Iterator[list[object]]:
     scores, sizes, answers = (defaultdict[str, list[float]](list) for _ in range(3))
     for each in requests:
-        [sent] = sent_for(client, each.user, [{"role": "user", "content": each.text}])
-        added = sent["content"].removesuffix(each.text)
+        added = added_to(client, each.user, each.text)
         scores[each.kind].append(100 * each.score(added))
         sizes[each.kind].append(tokens.count(added))
         answers[each.kind] += [100 * (_flat(each.answer) in _flat(added))] if each.answer else []
         if log:
-            print(f"## {each.kind}: {scores[each.kind][-1]:.0f}\n{sent['content']}\n", file=log)
+            print(f"## {each.kind}: {scores[each.kind][-1]:.0f}\n{added}{each.text}\n", file=log)
     for kind, found in scores.items():
         whole = float(mean(answers[kind])) if answers[kind] else ""
         yield [
@@ -128,20 +134,35 @@ def _answer(message: Message) -> Message:
     return {"choices": [{"message": message, "finish_reason": "stop"}]}
 
 
-def replay(client: Client, runs: Sequence[Sequence[Message]]) -> Iterator[Counter[str]]:
-    """Each goes through the proxy as one user's, who has all the earlier ones."""
+def by_proxy(client: Client, run: Sequence[Message]) -> Counter[str]:
     tools = [{"type": "function", "function": {"name": "bash", "parameters": {}}}]
+
+    def policy(histories: Sequence[Sequence[Message]], budget: int) -> Iterator[list[Message]]:
+        for history in histories:
+            Scripted.reply = _answer(run[len(history)])
+            yield sent_for(client, "by proxy", history, tools=tools, max_tokens=1)
+
+    return agents.judge(run, RUN_TOKENS, policy)
+
+
+def by_windows(client: Client, run: Sequence[Message]) -> Counter[str]:
+    own = Client(client.url, {"X-User-Id": "by windows"})
+    with closing(own.http):
+        return agents.judge(run, RUN_TOKENS, partial(agents.by_broker, own))
+
+
+Way = Callable[[Client, Sequence[Message]], Counter[str]]
+WAYS: dict[str, Way] = {"Windows": by_windows, "The proxy": by_proxy}
+
+
+def replay(client: Client, runs: Sequence[Sequence[Message]], way: Way) -> list[object]:
+    """As one user's, who has all the earlier ones. The first has none, and is not counted."""
+    tallies = []
     for run in runs:
-
-        def by_proxy(
-            histories: Sequence[Sequence[Message]], budget: int, run: Sequence[Message] = run
-        ) -> Iterator[list[Message]]:
-            for history in histories:
-                Scripted.reply = _answer(run[len(history)])
-                yield sent_for(client, "coder", history, tools=tools, max_tokens=1)
-
-        yield agents.judge(run, RUN_TOKENS, by_proxy)
+        tallies.append(way(client, run))
         client.settle(LOAD_SECONDS)
+    steps, _, grounded, _, cost, _ = agents.row(tallies[1:])
+    return [steps, grounded, cost, f"{max(t['cost'] / t['whole'] for t in tallies[1:]):.2f}"]
 
 
 def use(client: Tunable, provider: Client, size: int) -> None:
@@ -181,17 +202,12 @@ def main() -> None:
         ]
         table("What memory adds to a first turn", header, rows)
     if not options.no_runs:
-        with (
-            running_provider(Scripted) as provider,
-            scratch_broker(embeddings=embedder) as client,
-        ):
+        runs = datasets.transcripts(options.data / "agent-runs")
+        with running_provider(Scripted) as provider, scratch_broker(embeddings=embedder) as client:
             use(client, provider, RUN_TOKENS)
-            tallies = list(replay(client, datasets.transcripts(options.data / "agent-runs")))[1:]
-            steps, _, grounded, _, cost, _ = agents.row(tallies)
-            worst = max(each["cost"] / each["whole"] for each in tallies)
-            header = ["Steps", "Grounded, %", "Cost against the whole history", "The worst run"]
-            title = f"Coding runs at {RUN_TOKENS:,} tokens, for a user who has other runs"
-            table(title, header, [[steps, grounded, cost, f"{worst:.2f}"]])
+            rows = [[name, *replay(client, runs, way)] for name, way in WAYS.items()]
+        header = ["Through", "Steps", "Grounded, %", "Cost against the whole history", "Worst run"]
+        table(f"Coding runs at {RUN_TOKENS:,} tokens, for a user who has others", header, rows)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from context_broker.chat import memory, path, recall
-from context_broker.chat.budget import with_space_around
 from context_broker.chat.erasure import SQL
 from context_broker.chat.history import digest
 from context_broker.chat.position import Position
@@ -27,8 +26,8 @@ from context_broker.windows.source import Live, Source
 
 # A window is packed again, smaller, if it is too large in its protocol.
 FITTINGS = 5
-# A compaction that leaves more than this share in use would soon be followed by the next.
-FULLEST_SHARE = 0.75
+# Of what the request in hand leaves. A compaction that used more would soon need another.
+FULLEST_SHARE = 0.8
 # For the tools and instructions that came in the middle of the history.
 LASTING_SHARE = 0.3
 
@@ -44,7 +43,10 @@ def compacted(
     may_offer = may_offer and bool(plan.hidden or tool < (room - beside) * recall.RESULT_SHARE)
     beside += tool if may_offer else 0
     most = int((room - beside) * (1 - protocol.framing))
-    kept = min(max(int(most * KEPT_SHARE), with_space_around(request.in_hand)), most)
+    in_hand = measures.cost_of_items(items_of(request.in_hand))
+    kept, fullest = (
+        min(in_hand + int((most - in_hand) * s), most) for s in (KEPT_SHARE, FULLEST_SHARE)
+    )
     budget = most if request.is_an_agents and recipe.leaves_room(position) else kept
     brought = [turn for turn in turns if turn]
     through = 0 if position.is_aside or not brought else brought[0].sequence_number - 1
@@ -58,7 +60,7 @@ def compacted(
         made = _Freezing(position, plan, turns, source, window).plan(room, may_offer)
         if (excess := made.body.tokens - room) > 0 and budget > limits.MIN_BUDGET:
             budget = min(window.tokens, budget) - excess
-        elif window.tokens > max(most * FULLEST_SHARE, kept):
+        elif window.tokens > fullest and budget > kept:
             budget = kept
         else:
             break

@@ -1,7 +1,7 @@
 """Choosing the sentences of a found message that bear on a query."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -25,17 +25,17 @@ class _Sentence(NamedTuple):
 
 
 def quotation(
-    found: Found, query: str, *, within: float, least: float, with_documents: bool
+    found: Found, query: str, *, within: float, least: float, kinds: Collection[str]
 ) -> str | None:
     """The closest sentence and those `within` so much of it, in order, with the gaps marked.
 
-    None if the message was found only for a document in it, and its own words are under `least`.
+    Only those `kinds` of part are quoted. None if it has others, and these are under `least`.
     """
     text, hit = found.text, found.hit
     if found.message.role != "user" and not hit.sentences:
         return "…" * bool(hit.span.start) + found.passage
     parts = list(parts_of(text)) if found.message.role == "user" else [Part(hit.span, "own")]
-    shown = [part for part in parts if with_documents or part.kind != "document"]
+    shown = [part for part in parts if part.kind in kinds]
     if not (sentences := list(_sentences(found, shown, query))):
         return None
     best = max(each.closeness for each in sentences)

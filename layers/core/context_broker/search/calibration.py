@@ -65,16 +65,18 @@ def stored(db: Database, space: str) -> Calibration | None:
     """None until the embedding job has made it."""
     known = _known.setdefault(db, {})
     if space not in known:
-        where = {"name": space, "digest": examples.digest()}
-        for (packed,) in db.rows(DEPLOYMENT, SQL["calibration"], where):
-            known[space] = Calibration(**np.load(BytesIO(packed)))
+        for packed, digest in db.rows(DEPLOYMENT, SQL["calibration"], {"name": space}):
+            found = Calibration(**np.load(BytesIO(packed)))
+            if digest != examples.digest():
+                return found  # Another release made it, and it serves until it is made again.
+            known[space] = found
     return known.get(space)
 
 
 def made(db: Database, embedder: Provider, space: str, batch: int) -> Calibration:
-    """The stored one, which is measured first if there is none."""
-    if found := stored(db, space):
-        return found
+    """The stored one, which is measured first if it is missing or old."""
+    if stored(db, space) and space in _known[db]:
+        return _known[db][space]
     calibration = _measured(embedder, min(batch, EMBEDDED_AT_ONCE))
     np.savez(packed := BytesIO(), **asdict(calibration))
     row = {"name": space, "digest": examples.digest()}

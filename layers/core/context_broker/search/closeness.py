@@ -12,27 +12,35 @@ from context_broker.search.corpus import Floor
 from context_broker.search.keywords import Keys, Scores
 from context_broker.search.query import ParsedQuery
 
-# What holding all of the query's words adds to a similarity, and what it is worth with none.
-WORDS_BESIDE_A_VECTOR, WORDS_ALONE = 0.3, 0.85
+# What holding all of the query's words is worth where there is no similarity.
+WORDS_ALONE = 0.85
 # A sentence has a trait in part from the first of these scores on, and wholly at the second.
 LASTING, IDLE = (0.4, 0.7), (0.35, 0.7)
+# With no vectors, a passage with a question in it is taken to be this idle.
+ASKING_SHARE = 0.75
 NO_FLOOR = Floor(0, 0, 0)
+
+
+def _penalties(passages: Passages, floor: Floor) -> Scores:
+    """What was asked earlier in the same conversation is a part of its story."""
+    return np.asarray(floor.idle_penalty * (passages.documents >> 32 != floor.own_collection))
 
 
 def of_sentences(passages: Passages, floor: Floor) -> Scores:
     sentences = passages.sentences
-    gain = np.interp(sentences.lasting, LASTING, (0, floor.lasting_bonus))
-    return sentences.similarity + gain - np.interp(sentences.idle, IDLE, (0, floor.idle_penalty))
+    gain = floor.lasting_bonus * np.interp(sentences.lasting, LASTING, (0, 1))
+    loss = _penalties(passages, floor)[sentences.rows] * np.interp(sentences.idle, IDLE, (0, 1))
+    return np.asarray(sentences.similarity + gain - loss)
 
 
 def of_passages(passages: Passages, floor: Floor = NO_FLOOR, *, is_read: bool) -> Scores:
-    by_words = WORDS_ALONE * np.sqrt(passages.wording)
+    by_words, penalties = WORDS_ALONE * np.sqrt(passages.wording), _penalties(passages, floor)
     if not is_read:
-        return np.asarray(by_words - floor.idle_penalty / 2 * passages.asks)
+        return np.asarray(by_words - penalties * passages.asks * ASKING_SHARE)
     similarity, rows = passages.similarity.copy(), passages.sentences.rows
-    similarity[rows] -= floor.idle_penalty
+    similarity[rows] -= penalties[rows]
     np.fmax.at(similarity, rows, of_sentences(passages, floor))
-    by_both = similarity + WORDS_BESIDE_A_VECTOR * passages.wording
+    by_both = similarity + floor.words * passages.wording
     return np.where(np.isnan(similarity), by_words, by_both)
 
 

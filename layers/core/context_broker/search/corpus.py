@@ -64,6 +64,8 @@ class Floor(NamedTuple):
     # What a sentence gains if it states a lasting preference, and loses if it tells nothing.
     lasting_bonus: float = 0
     idle_penalty: float = 0
+    # What holding all of the query's words adds to a similarity.
+    words: float = 0.3
     # How far the floor drops once something has reached it.
     give: float = 0
     # How much closeness counts in the order, beside the score.

@@ -24,7 +24,7 @@ from context_broker.search.vectors import packed
 # How sharply a lead in score becomes a lead in chance.
 SHARPNESS = 9
 # For a request that neither the embedder nor its grammar says anything of.
-UNKNOWN = Need(past=0.15, advice=0.3, general=0.55)
+UNKNOWN = Need(past=0.1, advice=0.3, general=0.6)
 _WORD_OR_STOP = re.compile(r"[^\W_]+|[.?!:\n]+")
 
 

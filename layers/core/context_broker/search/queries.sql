@@ -98,7 +98,8 @@ SELECT tenant, collection, position, part, %(start)s, %(end)s, %(model)s, %(last
 FROM passages WHERE (collection, position, part) = (%(collection)s, %(position)s, %(part)s);
 
 -- name: calibration
-SELECT calibration FROM embedding_models WHERE name = %(name)s AND calibrated_on = %(digest)s;
+SELECT calibration, calibrated_on FROM embedding_models
+WHERE name = %(name)s AND calibration IS NOT NULL;
 
 -- name: newest_sentences
 SELECT embedding::vector::real[] FROM sentences

@@ -23,7 +23,7 @@ SHOUTED_WORDS = 4
 # Words with their punctuation whose terms are kept: about 5 MB of them.
 PIECE_CHARS, PIECES_KEPT = 24, 30_000
 # Tokens before the first of these ranks are mostly some language's function words.
-COMMON_RANK, RARE_RANK, LEAST_UNCOMMONNESS = 10_000, 100_000, 0.03
+COMMON_RANK, RARE_RANK, LEAST_UNCOMMONNESS = 10_000, 100_000, 0.01
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTERS = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+"
@@ -98,16 +98,19 @@ def is_english(text: str, least: float = 0.35) -> bool:
 def uncommonness(text: str) -> dict[str, float]:
     """From 0 to 1, by term. A tokenizer's vocabulary is in order of frequency, in any language."""
     found, text = {}, _OPENING.sub(lambda start: start[0].lower(), text)
-    for word in _beyond_ascii(f"[{_UNSPACED}]+|{_LETTERS}").findall(text):
+    said = _beyond_ascii(f"[{_UNSPACED}]+|{_LETTERS}").findall(text)
+    # In most languages a question opens with its question word.
+    opener = said[0] if len(said) > 3 and text.rstrip().endswith("?") else None
+    for word in said:
         for term in terms(word):
             ranks = tokens.ranks(term if _is_unspaced(word) else f" {word}")
             rarity = sum(max(math.log((rank + 1) / COMMON_RANK), 0) for rank in ranks)
-            if _HIRAGANA.fullmatch(term):  # It mostly writes endings and particles.
+            if word == opener or _HIRAGANA.fullmatch(term):  # That script is mostly for endings.
                 rarity = 0
             elif len(ranks) > 1 and not _is_unspaced(word):
                 rarity = math.inf
             found[term] = min(
-                max(rarity / math.log(RARE_RANK / COMMON_RANK), LEAST_UNCOMMONNESS), 1
+                max((rarity / math.log(RARE_RANK / COMMON_RANK)) ** 2, LEAST_UNCOMMONNESS), 1
             )
     return found
 

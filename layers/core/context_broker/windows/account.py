@@ -33,12 +33,15 @@ class Filling:
     layer: Layer
     chosen: dict[int, Item] = field(default_factory=dict)
     tokens: int = 0
+    # What the layers of memory before it quote, such as a fact's own sentence.
+    told: str = ""
 
     def take(self, allowance: int, shown: Verbatim, encoding: EncodingName) -> int:
         """Add the best items that fit in `allowance`, and say how much of it they took."""
         before = self.tokens
         for place, item in enumerate(self.layer.items):
-            if place not in self.chosen and not item.repeats(shown):
+            is_told = item.passage and self.layer.today and item.passage in self.told
+            if place not in self.chosen and not (is_told or item.repeats(shown)):
                 grown = (self.tokens or self.layer.frame_cost(encoding)) + item.cost(encoding)
                 if grown - before <= allowance:
                     self.chosen[place], self.tokens = item, grown
@@ -74,8 +77,11 @@ def fill(
 ) -> list[Filling]:
     """Each layer takes its allowance out of `room`, and then those that may take what is left."""
     fillings = list(map(Filling, layers))
+    told = ""
     for each, allowance in zip(fillings, allowances, strict=True):
+        each.told = told
         room -= each.take(min(allowance, room), shown, encoding)
+        told += "".join(item.text for item in each.chosen.values() if each.layer.today)
     for each in fillings:
         if each.layer.takes_leftovers:
             room -= each.take(room, shown, encoding)

@@ -22,6 +22,7 @@ from context_broker.windows.source import Source
 SHORT_ITEM_TOKENS = 25
 # A whole passage, likewise.
 LONG_ITEM_TOKENS = 250
+MOST_TURNS = 100
 # So short a turn of the conversation's own is quoted whole.
 SHORT_TURN_CHARS = 300
 # "Where were we?" is about the newest few.
@@ -99,14 +100,17 @@ class RecallLayer(LayerBuilder):
             now=self._now(),
             vectors=source.query_vectors,
         )
-        most = min(int(self.share * source.room) // SHORT_ITEM_TOKENS + 10, wanted.turns)
+        most = min(int(self.share * source.room) // SHORT_ITEM_TOKENS + 10, MOST_TURNS)
+        most = most if source.last_before(start) or clipped else min(most, wanted.turns)
         repeats = sum(turn.sequence_number < end for turn in whole)
         found, warnings = find_messages(source.services, corpus, source.topic, most + repeats)
         source.warnings += warnings
         # Not the same words twice, such as a question that was also asked in another chat.
         seen = {(turn.sender, turn.text.strip()) for turn in whole}
-        items = []
+        items: list[Item] = []
         for each in found:
+            if each.hit.collection != source.window.collection and len(items) >= wanted.turns:
+                continue
             text = self._quoted(each, wanted)
             if text and seen.isdisjoint(
                 said := {(each.message.sender, t.strip()) for t in (text, each.text)}
@@ -131,7 +135,7 @@ class RecallLayer(LayerBuilder):
             self.source.topic,
             within=wanted.within,
             least=wanted.floor.user,
-            with_documents=wanted.takes_documents,
+            kinds={"pasted", *wanted.kinds} if is_own else wanted.kinds,
         )
 
     def _now(self) -> datetime | None:
