@@ -89,10 +89,7 @@ build_types:
     history: tiered # or passthrough, adaptive or run
     layers: {archival_summary: 0.08, chunk_summaries: 0.20, recent_messages: 0.72}
   knowledge-enriched:
-    layers:
-      archival_summary: 0.05
-      chunk_summaries: 0.15
-      recent_messages: 0.50
+    layers: # The three tiers divide what these leave, in the proportions 5, 15 and 50.
       profile: 0.10 # who the user is, their needs, standing requests and pinned facts
       knowledge_graph: 0.15 # facts
       semantic_messages: 0.35 # recalled messages. Like each share here, it is an upper limit.

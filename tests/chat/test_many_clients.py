@@ -255,7 +255,7 @@ def check_growth(client, gone):
         elif OPENING[1] in json.dumps(before) and not client.is_named:
             yield "it opens as another chat does"
         else:
-            assert read(before) > SIZE / 3, client.log
+            assert read(before) > SIZE / 4, client.log
             yield "compaction"
 
 

@@ -52,14 +52,17 @@ class Planner:
         """The plan as it is for as long as it can stay so, and otherwise compacted."""
         if self._stands(plan, may_offer):
             return plan
+        refused_by = plan.checkpoint and plan.checkpoint.refused_by
         plan = compacted(self.position, self.chosen, plan, self.room(plan), may_offer=may_offer)
-        if plan.checkpoint and self.budget.most:
+        if plan.checkpoint and (self.budget.most or refused_by == self.model):
             return replace(plan, checkpoint=replace(plan.checkpoint, refused_by=self.model))
         return plan
 
     def room(self, plan: Plan | None = None) -> int:
         """The tokens that a whole request may take."""
         room = self.budget.room()
+        if plan and plan.checkpoint and plan.checkpoint.refused_by == self.model:
+            return min(plan.checkpoint.room, self.room())
         if room.tokens is not None:
             return room.fixed + int(room.tokens * self.share)
         guess = room.fixed + int(self._guess * self.share)
