@@ -96,8 +96,13 @@ class Study:
             window = self.client.window(each.last_conversation, build_type, BUDGET)
             self.client.settle(LOAD_SECONDS)
             for question in each.dialogue.questions:
-                tiers = self.client.retrieve(window, query=question.text)["context_tiers"]
-                shown = {id_ for tier in tiers.values() for id_ in tier["ids"]}
+                read = self.client.retrieve(window, query=question.text)
+                shown = {id_ for tier in read["context_tiers"].values() for id_ in tier["ids"]}
+                # A turn that the profile quotes whole is not recalled as well.
+                text = "\n".join(message["content"] for message in read["context_messages"])
+                for place in question.evidence:
+                    if each.dialogue.messages[place - 1]["content"].strip() in text:
+                        shown.add(each.ids[place - 1])
                 shares.append(each.found_share(question, shown))
         return shares
 
