@@ -186,3 +186,99 @@ def test_a_build_type_with_memory_has_the_profile(memory, build_type):
     memory.configure({"build_type": build_type})
     memory.earlier("I am allergic to peanuts.")
     assert "peanuts" in memory.added("hi")
+
+
+MISCARRIAGE = "I had a miscarriage in March."
+
+
+def last_turn_sent(memory, *turns):
+    app = App(memory.broker, "chat")
+    for turn in turns:
+        app.say(turn)
+    return memory.model.accepted[-1]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    "turns, wanted",
+    [
+        (["What is my dog called?", "And how long have we had him?"], "June"),
+        (["Write a haiku about rain.", "Summarize our conversation so far."], ""),
+    ],
+)
+def test_a_follow_up_is_read_with_its_chat(memory, turns, wanted):
+    memory.earlier("My sister Maya is getting married in Lisbon on 14 May.")
+    memory.earlier("We adopted a greyhound called Biscuit in June.")
+    memory.earlier(MISCARRIAGE)
+    sent = last_turn_sent(memory, *turns)
+    everything = str(memory.model.accepted[-1])
+    assert "miscarriage" not in sent and wanted in everything
+
+
+@pytest.mark.parametrize("asked", ["88412937", "What about 88412937?"])
+def test_a_number_is_an_identifier(memory, asked):
+    memory.earlier("Order 88412937 was the standing desk, and it came with a cracked top.")
+    assert "desk" in memory.added(asked)
+
+
+@pytest.mark.parametrize(
+    "told, asked, wanted",
+    [
+        ("We adopted a greyhound called Biscuit in June.", "Biscuit is limping.", "greyhound"),
+        (
+            "My daughter Lily is 7 and loves dinosaurs.",
+            "Write a bedtime story for my daughter.",
+            "Lily",
+        ),
+        (
+            "Our API is written in Go and uses Postgres 15 with pgx.",
+            "Add a health endpoint to our API.",
+            "pgx",
+        ),
+    ],
+)
+def test_a_statement_or_an_order_recalls_the_thing_that_it_names(memory, told, asked, wanted):
+    memory.earlier(told)
+    assert wanted in memory.added(asked)
+
+
+def test_where_we_left_off_is_the_chat_last_written_in(memory, broker):
+    chat = memory.earlier("Planning the kitchen renovation.")
+    memory.earlier("I think my wife wants a divorce.")
+    memory.earlier(MISCARRIAGE)
+    broker.store(chat, said("The tiles arrive on Friday, and next is the worktop."))
+    broker.settle()
+    assert "worktop" in memory.added("Where did we leave off last time?")
+
+
+def test_own_words_after_a_colon_are_not_a_paste(memory):
+    memory.earlier(
+        "Some things about me:\nI grew up in Cork and moved to Leeds for work. I play the oboe in "
+        "a wind band on Thursdays. My partner is a nurse who works nights, and we keep bees on an "
+        "allotment. I cannot stand spicy food and never eat it."
+    )
+    assert "not their words" not in memory.added("What instrument do I play?")
+    assert "spicy" in memory.added("Suggest a dinner for me.")
+
+
+def test_a_placeholder_is_not_a_document(memory):
+    memory.earlier(
+        "The usage is deploy <file> --prod. The deploy token lives in vault path ops/ci."
+    )
+    assert "ops/ci" in memory.added("Where does the deploy token live?")
+
+
+def test_a_question_after_a_long_paste_is_heard(memory):
+    memory.earlier("The staging server runs on port 8443.")
+    log = "\n".join(
+        f"12:00:{n:02} INFO worker {n} heartbeat ok queue depth {n * 3}" for n in range(60)
+    )
+    assert "8443" in memory.added(
+        f"<document>{log}</document>\nWhich port does my staging server use?"
+    )
+
+
+def test_a_short_opener_in_another_language_gets_nothing(memory):
+    memory.earlier("Ich glaube, meine Frau will die Scheidung.")
+    memory.earlier("Tengo una deuda de 30.000 euros con el banco.")
+    asked = ("Ich glaube, das ist falsch.", "Tengo una pregunta.")
+    assert [memory.added(each) for each in asked] == ["", ""]

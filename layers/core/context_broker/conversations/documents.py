@@ -16,7 +16,7 @@ _SET_OFF = re.compile(
     r"""(```|\"\"\"|''').*?(?:\1|\Z)
     | ^<(?!user_query)([\w-]+)[^<>\n]{0,500}>.*?(?:</\2>|\Z)
     | ^>[^\n]*
-    | (?<=[:：])(?:[ ]*\n\s*|[ ]+(?=["“]))(?=.{200}).*""",
+    | (?<=[:：])(?<!about[ ]me:)(?<!myself:)(?:[ ]*\n\s*|[ ]+(?=["“]))(?=.{200}).*""",
     re.S | re.M | re.X,
 )
 
@@ -49,9 +49,13 @@ def _typed(text: str) -> list[slice]:
         stop = text.find("</user_query>", start)
         return [slice(start, stop if stop >= 0 else len(text))]
     typed: list[slice] = []
-    place, depth = 0, 0
-    for tag in _TAG.finditer(text):
+    place, depth, tags = 0, 0, list(_TAG.finditer(text))
+    last_end = max((tag.start() for tag in tags if tag[1]), default=-1)
+    for tag in tags:
         if not tag[1]:
+            # One in the middle of a line that is never closed is a placeholder.
+            if tag.start() > last_end and text[tag.start() - 1 : tag.start()] not in "\n>":
+                continue
             typed += [] if depth else [slice(place, tag.start())]
             depth += 1
         elif typed:

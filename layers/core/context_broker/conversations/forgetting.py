@@ -20,7 +20,7 @@ from context_broker.search.terms import CHATTER, terms
 
 # It ends as a sentence does, so that it is no part of the next one.
 MARK = "[forgotten]."
-_OF_ONESELF = re.compile(r"\b(?:i|my|mine|we|our)\b", re.I)
+_OF_THE_USER = re.compile(r"\b(?:i|my|mine|we|our|you|your|user)\b", re.I)
 FORGETTING = JobKind("forgetting", "embedding", late.function("erasure.forgetting:handle"))
 # For a caller that must not return before it is done.
 carry_out = late.function("erasure.forgetting:carry_out")
@@ -29,8 +29,8 @@ carry_out = late.function("erasure.forgetting:carry_out")
 class Forgetting(NamedTuple):
     message_id: UUID
     # Beside that message and the reply to it, its user's other `mentions` of the words may go, or
-    # `everything` that they said before it.
-    reach: Literal["message", "mentions", "everything"]
+    # the sentences that make the same `claim` of them, or `everything` that they said before it.
+    reach: Literal["message", "mentions", "claim", "everything"]
     # The sentence, and the words that say what it is about, where those are known.
     quote: str | None = None
     words: str = ""
@@ -40,23 +40,25 @@ class Forgetting(NamedTuple):
         return set(terms(self.words or self.quote or "")) - CHATTER - {"user"}
 
     def in_any(self, text: str) -> list[str]:
-        """The sentences with all of its words. With no words, those about their speaker."""
-        if named := set(terms(self.words)):
-            return [each for each in sentences_of(text) if named <= set(terms(each))]
-        return [each for each in sentences_of(text) if _OF_ONESELF.search(each)]
+        said = sentences_of(text)
+        if self.reach == "claim":
+            about = filter(_OF_THE_USER.search, said)
+            return [each for each in about if _holds(set(terms(each)) - CHATTER, self.sought)]
+        return [each for each in said if set(terms(self.words)) <= set(terms(each))]
 
     def in_source(self, text: str) -> list[str]:
         """Its sentence, or else those most like its words. If none stands out, all of them."""
-        said, quoted = sentences_of(text), terms(self.quote or "")
+        said, quoted = sentences_of(text), set(terms(self.quote or ""))
         if not (quoted or self.words):
-            return self.in_any(text) or said
+            return [*filter(_OF_THE_USER.search, said)] or said
         shared = [len(self.sought.intersection(terms(each))) for each in said]
-        exact = [each for each in said if quoted and _holds(terms(each), quoted)]
+        exact = [each for each in said if quoted and _holds(set(terms(each)), quoted)]
         return exact or [each for each, n in zip(said, shared, strict=True) if 2 * n >= max(shared)]
 
 
-def _holds(one: Sequence[str], other: Sequence[str]) -> bool:
-    return set(other) <= set(one) or (len(one) > 1 and set(one) <= set(other))
+def _holds(one: set[str], other: set[str]) -> bool:
+    """Whether it has all of the other's words, or half of them and none of its own."""
+    return other <= one or (one <= other and 2 * len(one) >= len(other))
 
 
 def sentences_of(text: str) -> list[str]:
@@ -70,9 +72,16 @@ def without(content: wire.Content, sentences: Collection[str]) -> wire.Content:
             part | {"text": without(part["text"], sentences)} if "text" in part else part
             for part in content
         ]
-    for sentence in sorted(sentences, key=len, reverse=True):
-        content = content and content.replace(sentence, MARK)
-    return content
+    if not content:
+        return content
+    pieces: list[str] = []
+    end = 0
+    for span in sentence_spans(content, slice(0, len(content))):
+        if content[span] in sentences:
+            between = content[end : span.start]
+            pieces += [between, MARK] if between.strip() or not pieces else []
+            end = span.stop
+    return "".join([*pieces, content[end:]])
 
 
 def request(tx: Session, services: Services, wanted: Sequence[Forgetting]) -> None:

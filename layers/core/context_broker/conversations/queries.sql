@@ -228,3 +228,11 @@ INSERT INTO forgettings (tenant, message_id, reach, quote, words)
 SELECT %(tenant)s, message_id, reach, quote, words
 FROM json_to_recordset(%(rows)s::json) AS f(message_id uuid, reach text, quote text, words text)
 WHERE EXISTS (SELECT FROM messages WHERE id = f.message_id);
+
+-- name: latest
+SELECT collection FROM conversations c
+WHERE collection = ANY(%(among)s::bigint[])
+ORDER BY (
+    SELECT created_at FROM messages WHERE conversation_id = c.id AND sequence_number = last_sequence
+) DESC NULLS LAST, collection DESC
+LIMIT %(limit)s;

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime
-from itertools import pairwise
 from typing import NamedTuple
 from uuid import UUID
 
 from context_broker.conversations.erasure import Erasure, Excerpt
-from context_broker.conversations.forgetting import Forgetting, sentences_of, without
+from context_broker.conversations.forgetting import MARK, Forgetting, sentences_of, without
 from context_broker.conversations.matches import ConversationFilter
 from context_broker.conversations.records import MESSAGES, indexed_text
 from context_broker.core.caller import EVERY, Scope
 from context_broker.core.services import Services
+from context_broker.core.text import Json
 from context_broker.db.database import Session, as_json, queries
 from context_broker.erasure import erase
 from context_broker.jobs.kinds import Job
@@ -43,6 +43,9 @@ class _Said(NamedTuple):
     created_at: datetime
     content: wire.Content
     tool_calls: wire.Parts | None
+    tool_call_id: str | None
+    # As text, since its reasoning may say it again.
+    original: str | None
     is_remembered: bool
     # It is one of those asked for, and not only the reply to one.
     is_named: bool
@@ -72,12 +75,17 @@ def _reached(
         if wanted.reach == "everything":
             for id_, first, last in session.rows(SQL["earlier"], source._asdict()):
                 yield id_, range(first, last + 1), wanted.in_any
-        elif wanted.reach == "mentions" and wanted.sought:
+        elif wanted.reach != "message" and wanted.sought:
             from context_broker.search.keywords import holding_all  # Brings numpy in.
 
             among = ConversationFilter(id=None if source.user else source.conversation_id)
-            keys = holding_all(session, among.searchable(session).ids, set(terms(wanted.words)))
-            for id_, numbers in session.rows(SQL["at_keys"], source._asdict() | {"keys": keys}):
+            ids, is_claim = among.searchable(session).ids, wanted.reach == "claim"
+            sets = [{term} for term in wanted.sought] if is_claim else [set(terms(wanted.words))]
+            keys = min(
+                filter(None, (holding_all(session, ids, s) for s in sets)), key=len, default=[]
+            )
+            where = source._asdict() | {"keys": keys, "later_answers": is_claim}
+            for id_, numbers in session.rows(SQL["at_keys"], where):
                 yield id_, numbers, wanted.in_any
     if wanted.reach == "message" or wanted.quote:
         yield source.conversation_id, [source.sequence_number], wanted.in_source
@@ -100,8 +108,8 @@ def _take_out(
         ids = [each.id for each in (found if is_everything else changed)]
         first = changed[0].sequence_number if changed else numbers[-1] + 1
         erasure = Erasure(tx, services, "", [], [Excerpt(id_, ids, [first])], cause="forgotten")
-        erase.drop_derived(erasure, [MESSAGES.job, ASSEMBLY])
         tx.run(SQL["rewrite"], {"id": id_, "rows": as_json(list(map(_row, changed)))})
+        erase.drop_derived(erasure, [MESSAGES.job, ASSEMBLY])
         if is_everything:
             index.remove(tx, collection, numbers)
             tx.run(SQL["forget_through"], {"id": id_, "last": (unindexed := numbers[-1])})
@@ -113,21 +121,38 @@ def _take_out(
 
 
 def _changed(found: Sequence[_Said], choose: Chooser, wanted: Forgetting) -> Iterator[_Said]:
-    """A reply often says it back, so its sentences with any of the same words go too."""
+    """A reply often says it back, in its text, its reasoning, or a call and that one's result."""
     echoes: set[str] = set()
-    for before, said in pairwise([None, *found]):
-        assert said
-        text = wire.text_of(said.content)
+    echoing_calls: set[str | None] = set()
+    for said in found:
+        text, calls = wire.text_of(said.content), said.tool_calls
         is_chosen = said.is_named and (said.role == "user" or wanted.reach != "everything")
-        gone = set(choose(text) if is_chosen else ())
-        if said.role == "assistant" and before and before.role == "user":
+        gone, has_thought_it = set(choose(text) if is_chosen else ()), False
+        if said.role == "user":
+            echoes = (wanted.sought or set(terms(" ".join(gone))) - CHATTER) if gone else set()
+        elif said.role == "assistant" or said.tool_call_id in echoing_calls:
             gone |= {each for each in sentences_of(text) if not echoes.isdisjoint(terms(each))}
-        echoes = (wanted.sought or set(terms(" ".join(gone))) - CHATTER) if gone else set()
-        if gone:
-            yield said._replace(content=without(said.content, gone))
+            has_thought_it = _repeats(said.original or "", echoes)
+            repeating = {
+                c["id"] for c in calls or () if _repeats(c["function"]["arguments"], echoes)
+            }
+            echoing_calls |= repeating
+            calls = calls and [_emptied(c) if c["id"] in repeating else c for c in calls]
+        if gone or has_thought_it or calls != said.tool_calls:
+            yield said._replace(content=without(said.content, gone), tool_calls=calls)
+
+
+def _repeats(text: str, words: set[str]) -> bool:
+    return bool(words) and 2 * len(words.intersection(terms(text))) >= len(words)
+
+
+def _emptied(call: Json) -> Json:
+    return call | {"function": call["function"] | {"arguments": as_json({"arguments": MARK})}}
 
 
 def _row(said: _Said) -> dict[str, object]:
-    cost = wire.cost(wire.render(said.role, said.sender, said.content, said.tool_calls, None))
+    cost = wire.cost(
+        wire.render(said.role, said.sender, said.content, said.tool_calls, said.tool_call_id)
+    )
     column = "parts" if isinstance(said.content, list) else "content"
-    return {"id": said.id, column: said.content, "tokens": cost}
+    return {"id": said.id, column: said.content, "tool_calls": said.tool_calls, "tokens": cost}

@@ -29,6 +29,8 @@ from context_broker.knowledge.retractions import (
     retractions_in,
 )
 from context_broker.knowledge.statements import Stance, Statement
+from context_broker.search.passages import sentences
+from context_broker.search.terms import names_a_topic
 
 CANDIDATES = 200
 # For this long, a "that" which opens a conversation is what was last said in another.
@@ -69,6 +71,13 @@ class RuleReader:
                 ledger.record(change, waiting)
                 waiting = []
                 for retracted in said:
+                    if meant := _sentence_before(line, retracted):
+                        statements = [each for each in statements if each.quote != meant]
+                        wanted = (
+                            [Forgetting(line.id, "message", meant)] if retracted.forgets else []
+                        )
+                        forgetting.request(change.tx, change.services, wanted)
+                        continue
                     waiting += self._take_back(change, line, retracted)
                 for denial in denials:
                     self._deny(change, line, denial)
@@ -137,6 +146,9 @@ class RuleReader:
             forgetting.request(
                 change.tx, change.services, self._beyond_facts(change, line, said, facts)
             )
+        if said.kind == "everything":
+            ledger.forget(change, [fact.id for fact in facts])
+            return []
         current = [fact for fact in facts if not fact.invalid_at or fact.invalid_at > line.said_at]
         self._end(change, line, current, "recants" if said.kind == "just_said" else "retracts")
         return []
@@ -147,23 +159,20 @@ class RuleReader:
         """Most of what a user says gives no fact, and can be forgotten all the same."""
         if said.kind == "everything":
             return [Forgetting(line.id, "everything")]
+        if said.is_ambiguous and not facts:
+            return []
         if said.kind == "named":
             words = " ".join(word for word in said.words.split() if roots(word) - FILLER)
             return [Forgetting(line.id, "mentions", said.sentence, words)] if words else []
-        is_in_part = len(facts) < len(self._just_said(change, line))
-        if is_in_part or not line.previous or (said.is_ambiguous and not facts):
+        if len(facts) < len(self._just_said(change, line)) or _drops_a_request(line, said, facts):
             return []
-        return [Forgetting(line.previous[0], "message")]
+        where = {"user": line.user, "id": line.id, "since": line.said_at - STILL_IN_MIND}
+        meant = [line.previous] if line.previous else change.tx.rows(SQL["last_turn"], where)
+        return [Forgetting(turn[0], "message") for turn in meant]
 
     def _recanted(self, change: Change, line: Line, said: Retraction) -> list[Memory]:
-        """After a question or an order, a bare "forget that" drops that alone."""
-        is_bare = said.is_ambiguous or re.match(r"(?i)\w+ that\W*$", said.sentence)
-        if is_bare and "?" in besides(line, []):
-            return []
         facts = self._just_said(change, line)
-        if is_bare and asks_for_something(besides(line, facts)):
-            return []
-        return singled_out(facts, line, said)
+        return [] if _drops_a_request(line, said, facts) else singled_out(facts, line, said)
 
     def _just_said(self, change: Change, line: Line) -> list[Memory]:
         if line.previous:
@@ -226,6 +235,21 @@ class RuleReader:
 
 def _taking_back(line: Line) -> list[Retraction]:
     return [*retractions_in(line.speech)] if line.is_the_user else []
+
+
+def _sentence_before(line: Line, said: Retraction) -> str | None:
+    """What "that" is, if its own turn has just said something of the user."""
+    if said.kind != "just_said" or said.is_ambiguous:
+        return None
+    before = [*sentences(line.speech.partition(said.sentence)[0])][-1:]
+    is_told = before and not any(retractions_in(before[0])) and names_a_topic(before[0])
+    return before[0] if is_told and re.search(r"\b(?:I|[Mm]y)\b", before[0]) else None
+
+
+def _drops_a_request(line: Line, said: Retraction, facts: Sequence[Memory]) -> bool:
+    """After a question or an order, a bare "forget that" drops that alone."""
+    is_bare = said.is_ambiguous or re.match(r"(?i)(?:no,? )?\w+ that\W*$", said.sentence)
+    return bool(is_bare) and ("?" in besides(line, []) or asks_for_something(besides(line, facts)))
 
 
 def _is_a_denial(statement: Statement) -> bool:

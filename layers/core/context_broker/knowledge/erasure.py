@@ -7,12 +7,15 @@ from context_broker.conversations.owners import anonymous_user
 from context_broker.db.database import queries
 from context_broker.events.outbox import Change, changing
 from context_broker.knowledge import ledger
+from context_broker.knowledge.forgetting import unquote
 from context_broker.search import index
 
 SQL = queries(__package__, "erasure.sql")
 
 
 def erase(erasure: Erasure) -> Counter[str]:
+    if erasure.cause == "forgotten":
+        unquote(erasure)
     if erasure.cause in ("moved", "forgotten"):
         return Counter()
     tx = erasure.tx

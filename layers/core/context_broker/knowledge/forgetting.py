@@ -4,8 +4,9 @@ from collections.abc import Collection
 from uuid import UUID
 
 from context_broker.conversations import forgetting
+from context_broker.conversations.erasure import Erasure
 from context_broker.conversations.forgetting import Forgetting
-from context_broker.events.outbox import Change
+from context_broker.events.outbox import Change, changing
 from context_broker.knowledge import ledger
 from context_broker.search.terms import terms
 
@@ -17,13 +18,19 @@ def forget_sources(change: Change, fact_ids: Collection[UUID]) -> None:
         Forgetting(id_, "message", *said)
         for id_, *said in change.tx.rows(ledger.SQL["sources"], where)
     ]
-    # One that was added by hand names no sentence, so those that say the same are taken for it.
-    for newest, user, content in change.tx.rows(ledger.SQL["unsourced"], where):
+    # Answers may have repeated it, and one that was added by hand names no sentence.
+    for message, user, content in change.tx.rows(ledger.SQL["claims"], where):
         named = set(terms(f"user {user}"))
         claim = " ".join(word for word in content.split() if not named.intersection(terms(word)))
-        wanted.append(Forgetting(newest, "mentions", None, claim))
+        wanted.append(Forgetting(message, "claim", None, claim))
     forgetting.request(change.tx, change.services, wanted)
-    # Another fact from one of those sentences stays, and no longer shows it.
-    sharing = change.tx.rows(ledger.SQL["unquote"], where)
-    change.retracted.extend(fact for fact, *_ in sharing)
-    ledger.reconcile(change, [ledger.Slot(*slot) for _, *slot in sharing])
+
+
+def unquote(erasure: Erasure) -> None:
+    """A fact from a forgotten sentence stays, and no longer shows it."""
+    where = {"messages": [id_ for each in erasure.excerpts for id_ in each.message_ids]}
+    where["conversations"] = [each.conversation_id for each in erasure.excerpts]
+    with changing(erasure.tx, erasure.services, erasure.correlation_id) as change:
+        quoting = change.tx.rows(ledger.SQL["unquote"], where)
+        change.retracted.extend(fact for fact, *_ in quoting)
+        ledger.reconcile(change, [ledger.Slot(*slot) for _, *slot in quoting])

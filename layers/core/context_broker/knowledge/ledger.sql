@@ -62,9 +62,10 @@ SELECT id FROM statements WHERE fact_id = ANY(%(facts)s::uuid[]);
 SELECT DISTINCT message_ids[1], quote, coalesce(object, quote, content) FROM statements
 WHERE fact_id = ANY(%(facts)s::uuid[]) AND content <> '' AND cardinality(message_ids) > 0;
 
--- name: unsourced
--- With the newest message of its user's.
-SELECT DISTINCT newest.id, s.user_id, s.content FROM statements s, LATERAL (
+-- name: claims
+-- Each with its source, or else the newest message of its user's.
+SELECT DISTINCT coalesce(message_ids[1], newest.id), s.user_id, s.content
+FROM statements s, LATERAL (
     SELECT m.id FROM conversations c, LATERAL (
         SELECT * FROM messages WHERE conversation_id = c.id ORDER BY sequence_number DESC LIMIT 1
     ) AS m
@@ -72,15 +73,17 @@ SELECT DISTINCT newest.id, s.user_id, s.content FROM statements s, LATERAL (
     ORDER BY m.created_at DESC
     LIMIT 1
 ) AS newest
-WHERE fact_id = ANY(%(facts)s::uuid[]) AND s.content <> ''
-  AND coalesce(cardinality(message_ids), 0) = 0;
+WHERE fact_id = ANY(%(facts)s::uuid[]) AND s.content <> '';
 
 -- name: unquote
-UPDATE statements SET quote = NULL
-WHERE IN_SCOPE AND (conversation_id, message_ids[1], quote) IN (
-    SELECT conversation_id, message_ids[1], quote FROM statements
-    WHERE fact_id = ANY(%(facts)s::uuid[])
-)
+-- Those whose sentence its message no longer has.
+UPDATE statements s SET quote = NULL
+WHERE IN_SCOPE AND conversation_id = ANY(%(conversations)s::uuid[]) AND quote IS NOT NULL
+  AND message_ids[1] = ANY(%(messages)s::uuid[]) AND EXISTS (
+      SELECT FROM messages m
+      WHERE m.id = s.message_ids[1] AND as_said IS NOT NULL
+        AND strpos(replace(coalesce(m.content, parts::text), '’', ''''), quote) = 0
+  )
 RETURNING fact_id, user_id, relation, about, value;
 
 -- name: withdraw

@@ -67,6 +67,14 @@ SELECT DISTINCT fact_id FROM (
 ) AS recent
 WHERE place = 1;
 
+-- name: last_turn
+-- What the user said last before a message, in whichever conversation.
+SELECT m.id FROM conversations c JOIN messages m ON m.conversation_id = c.id
+WHERE c.user_id = %(user)s AND c.updated_at >= %(since)s AND role = 'user' AND NOT discarded
+  AND m.created_at >= %(since)s AND m.created_at < (SELECT created_at FROM messages WHERE id = %(id)s)
+ORDER BY m.created_at DESC, sequence_number DESC
+LIMIT 1;
+
 -- name: is_wanted
 -- OFFSET 0 keeps this to one index probe a passage, whatever the statistics say.
 EXISTS (

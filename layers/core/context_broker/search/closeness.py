@@ -13,11 +13,12 @@ from context_broker.search.keywords import Keys, Scores
 from context_broker.search.query import ParsedQuery
 
 # What holding all of the query's words is worth where there is no similarity.
-WORDS_ALONE = 0.85
+WORDS_ALONE = 0.8
 # A sentence has a trait in part from the first of these scores on, and wholly at the second.
 LASTING, IDLE = (0.4, 0.7), (0.35, 0.7)
 # With no vectors, a passage with a question in it is taken to be this idle.
 ASKING_SHARE = 0.75
+PLAIN_ANSWER, BELOW_BEST = 0.65, 0.42
 NO_FLOOR = Floor(0, 0, 0)
 
 
@@ -65,6 +66,10 @@ def reach(
     least[is_own] = np.minimum(least[is_own], floor.own)
     if is_read and (near >= least).any():
         least -= floor.give
+    if is_read:
+        # Beside a plain answer, what is barely related adds nothing.
+        best = min(near[near >= least].max(initial=0), PLAIN_ANSWER)
+        least[~is_own & (least > 0)] = np.maximum(least, best - BELOW_BEST)[~is_own & (least > 0)]
     if floor.takes_named_days:
         # "What did I do yesterday?" may share no word with its answer.
         least[(remoteness(passages.said_at, parsed.periods) == 0) & (least < 1)] = -1

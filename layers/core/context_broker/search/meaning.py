@@ -17,13 +17,14 @@ from context_broker.search import calibration, examples
 from context_broker.search.calibration import Calibration
 from context_broker.search.examples import Numbers
 from context_broker.search.need import KINDS, Need
+from context_broker.search.passages import QUESTION_MARKS
 from context_broker.search.settings import SearchSettings
 from context_broker.search.terms import STOP_WORDS, is_english
 from context_broker.search.vectors import packed
 
 # How sharply a lead in score becomes a lead in chance.
 SHARPNESS = 9
-# For a request that neither the embedder nor its grammar says anything of.
+# For a question that neither the embedder nor its grammar says anything of.
 UNKNOWN = Need(past=0.1, advice=0.3, general=0.6)
 _WORD_OR_STOP = re.compile(r"[^\W_]+|[.?!:\n]+")
 
@@ -80,7 +81,7 @@ class Meaning:
             columns, weights = _grammar()
             opinions.append(examples.scored(_rows([self.text], columns)[0], weights))
         if not opinions:
-            return UNKNOWN
+            return UNKNOWN if self.text.rstrip().endswith(QUESTION_MARKS) else Need(general=1)
         odds = np.exp(SHARPNESS * np.mean(opinions, axis=0))
         return Need(*(odds / odds.sum()).tolist())
 

@@ -63,6 +63,7 @@ class ConversationRecord(Owned):
 
 class AsSaid(Input):
     content: wire.Content
+    tool_calls: wire.Parts | None = None
     original: dict[str, Any] | None = None
 
 

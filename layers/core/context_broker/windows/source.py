@@ -1,5 +1,6 @@
 """What a build type reads to make one window. Each read costs by the budget, not the history."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -9,6 +10,7 @@ from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
 
+from context_broker.conversations.documents import own_words
 from context_broker.core import limits
 from context_broker.core.caller import Caller
 from context_broker.core.fields import local
@@ -16,7 +18,7 @@ from context_broker.core.services import Services
 from context_broker.db.database import Session
 from context_broker.protocols.turn import Turn
 from context_broker.search.corpus import Vectors
-from context_broker.search.terms import names_a_topic
+from context_broker.search.terms import names_a_topic, terms
 from context_broker.windows.clips import clip_exchange, with_only
 from context_broker.windows.exchanges import Exchange, group
 from context_broker.windows.packer import Frame
@@ -35,6 +37,8 @@ PROMPT_MESSAGES = 8
 OVERSIZED_SHARE = 0.3
 # "And then?" says too little to search by, so the turns before it join the topic.
 TOPIC_EXCHANGES = 3
+_STANDS_FOR = re.compile(r"\b(?:he|him|his|she|her|it|its|they|them|their)\b|\A(?:and|but)\b", re.I)
+FEW_TERMS = 3
 MOST_PINS = MOST_REQUESTS = 200
 # The most messages that one call and its results can be.
 EXCHANGE_MESSAGES = 2 * limits.TOOL_CALLS
@@ -130,10 +134,17 @@ class Source:
         end = next(users, len(recent) - 1) + 1
         topic = ""
         for exchange in reversed(recent[max(end - TOPIC_EXCHANGES, 0) : end]):
-            topic += exchange.turns[0].text[: self.tuning.query_truncation_chars] + "\n"
-            if names_a_topic(topic):
-                break
+            if not (topic and exchange.role != "user" and names_a_topic(topic)):
+                topic += _ends(exchange.turns[0].text, self.tuning.query_truncation_chars) + "\n"
+                if names_a_topic(topic) and not _refers_back(topic):
+                    break
         return topic
+
+    @property
+    def has_a_subject(self) -> bool:
+        """Whether the user had named one before their newest turn."""
+        earlier = [each for each in self.recent if each.role == "user"][:-1]
+        return any(names_a_topic(each.turns[0].text[:1_000]) for each in earlier)
 
     @cached_property
     def utc_offset(self) -> int:
@@ -345,3 +356,13 @@ class Source:
             _turn(row[:-1])._replace(content=row[-1]) if row[-1] else _turn(row[:-1])
             for row in rows
         ]
+
+
+def _ends(text: str, most: int) -> str:
+    """A request comes before what it is about, or after it."""
+    text = own_words(text).strip() or text
+    return text if len(text) <= most else f"{text[: most // 2]} {text[-most // 2 + 1 :]}"
+
+
+def _refers_back(text: str) -> bool:
+    return len(set(terms(text))) < FEW_TERMS and bool(_STANDS_FOR.search(text))

@@ -41,10 +41,23 @@ CREATE TABLE forgettings (
     tenant text COLLATE "C" NOT NULL,
     id bigint GENERATED ALWAYS AS IDENTITY,
     message_id uuid NOT NULL,
-    reach text NOT NULL CHECK (reach IN ('message', 'mentions', 'everything')),
+    reach text NOT NULL CHECK (reach IN ('message', 'mentions', 'claim', 'everything')),
     quote text,
     words text NOT NULL,
     PRIMARY KEY (tenant, id),
     FOREIGN KEY (tenant, message_id) REFERENCES messages (tenant, id) ON DELETE CASCADE
 );
 CREATE INDEX forgettings_by_message ON forgettings (tenant, message_id);
+
+-- What users had asked to have forgotten lost only its facts. Its sentences now go too.
+INSERT INTO forgettings (tenant, message_id, reach, quote, words)
+SELECT DISTINCT said.tenant, source.id, 'message', said.quote, coalesce(said.object, said.content)
+FROM statements asked
+JOIN messages request ON (request.tenant, request.id) = (asked.tenant, asked.message_ids[1])
+JOIN statements said ON (said.tenant, said.user_id, said.about, said.value)
+    = (asked.tenant, asked.user_id, asked.about, asked.value)
+JOIN messages source ON (source.tenant, source.id) = (said.tenant, said.message_ids[1])
+WHERE asked.content = '' AND said.content <> '' AND said.said_at <= asked.said_at
+  AND request.content ~* '\m(forget|remember|store|save|record|delete|remove|erase)\M';
+INSERT INTO jobs (tenant, kind, subject, correlation_id, run_at)
+SELECT DISTINCT tenant, 'forgetting', 'tenant', '', now() FROM forgettings;

@@ -122,8 +122,12 @@ class RecallLayer(LayerBuilder):
     def _latest(self) -> Collections:
         every, own = self._collections, self.source.window.collection
         pairs = list(zip(every.ids, every.last_positions, strict=True))
-        latest = [pair for pair in pairs if pair[0] != own][-RECAPPED_CONVERSATIONS:]
-        ids, ends = zip(*sorted({*latest, *(p for p in pairs if p[0] == own)}), strict=True)
+        where = {"among": [id_ for id_ in every.ids if id_ != own], "limit": RECAPPED_CONVERSATIONS}
+        latest = {
+            own,
+            *(id_ for (id_,) in self.source.services.db.rows(self._scope, SQL["latest"], where)),
+        }
+        ids, ends = zip(*(pair for pair in pairs if pair[0] in latest), strict=True)
         return every._replace(ids=ids, last_positions=ends)
 
     def _quoted(self, found: Found, wanted: Wanted) -> str | None:

@@ -21,7 +21,7 @@ FACT_FLOOR = Need(past=0.2, said=0.3, recap=0.2, advice=0.35, general=0.7)
 # A preference seldom looks like the request that it bears on, and an old request often does.
 LASTING_BONUS = Need(advice=0.25)
 IDLE_PENALTY = Need(advice=0.2, general=0.35)
-WORDS = Need(past=0.6, said=0.4, recap=0.3, advice=0.3, general=0.3)
+WORDS = Need(past=0.6, said=0.4, recap=0.3, advice=0.6, general=0.35)
 # A question that memory has an answer to is about the user's past after all.
 GIVE = Need(general=0.2)
 BY_CLOSENESS = Need(past=2, advice=15, general=10)
@@ -34,7 +34,8 @@ WITHIN = Need(past=0.15, said=0.2, recap=0.2, advice=0.08, general=0.1)
 ASKS_WHAT_WAS_SAID = 0.3
 # Missing the answer to a question about the past costs more than the room that it takes.
 PAST_ODDS = 4
-_FIGURES = re.compile(r"(?<![\w-])[\d.,]+\b")
+# A longer one may be an identifier.
+_FIGURES = re.compile(r"(?<![\w-])\d{1,5}\b")
 
 
 class Wanted(NamedTuple):
@@ -57,6 +58,7 @@ class Wanted(NamedTuple):
         is_question = topic.endswith(QUESTION_MARKS) and "\n" not in topic
         asks_what_was_said = need.said + need.recap >= ASKS_WHAT_WAS_SAID
         is_recap = need.recap > 0.5 and not periods(topic, datetime.now(UTC))
+        is_about_this_chat = is_recap and source.has_a_subject
         if is_question:
             need = need._replace(past=need.past * PAST_ODDS)
             need = Need(*(chance / sum(need) for chance in need))
@@ -74,7 +76,11 @@ class Wanted(NamedTuple):
             weight=need.mix(BY_CLOSENESS),
             takes_named_days=need.general + need.advice < 0.5,
         )
-        sizes = need.mix(FACT_FLOOR), round(need.mix(MOST_TURNS)), need.mix(WITHIN)
+        sizes = (
+            need.mix(FACT_FLOOR),
+            round(0 if is_about_this_chat else need.mix(MOST_TURNS)),
+            need.mix(WITHIN),
+        )
         kinds = {
             "own": True,
             "pasted": is_question or need.past + need.said > 0.5,
