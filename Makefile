@@ -76,6 +76,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deptry layers/core clients/python
 
 format: .venv/.dev
 	$(BIN)/ruff format .

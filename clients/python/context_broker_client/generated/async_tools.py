@@ -857,6 +857,8 @@ class AsyncTools(ABC):
         name: str | None = None,
         agent: str | None = None,
         user_id: str | None = None,
+        project: str | None = None,
+        expires_at: str | date | None = None,
     ) -> models.NewKey:
         """Make an API key. A tenant comes into being with its first key.
 
@@ -865,6 +867,8 @@ class AsyncTools(ABC):
         name: A note of what the key is for.
         agent: The agent that this key always acts as.
         user_id: The one user that this key is confined to.
+        project: The one project that it is confined to.
+        expires_at: ISO 8601. A date alone includes that day.
         """
         return await self._run(models.NewKey, "key_create", locals())
 

@@ -872,7 +872,9 @@ class NewKey(Result):
     name: str | None = None
     agent: str | None = None
     user_id: str | None = None
+    project: str | None = None
     created_at: datetime
+    expires_at: datetime | None = None
     revoked_at: datetime | None = None
     key: str
     """The key itself. It is shown this once."""
@@ -887,7 +889,9 @@ class Key(Result):
     name: str | None = None
     agent: str | None = None
     user_id: str | None = None
+    project: str | None = None
     created_at: datetime
+    expires_at: datetime | None = None
     revoked_at: datetime | None = None
     key_id: str
 

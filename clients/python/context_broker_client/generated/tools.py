@@ -852,6 +852,8 @@ class Tools(ABC):
         name: str | None = None,
         agent: str | None = None,
         user_id: str | None = None,
+        project: str | None = None,
+        expires_at: str | date | None = None,
     ) -> models.NewKey:
         """Make an API key. A tenant comes into being with its first key.
 
@@ -860,6 +862,8 @@ class Tools(ABC):
         name: A note of what the key is for.
         agent: The agent that this key always acts as.
         user_id: The one user that this key is confined to.
+        project: The one project that it is confined to.
+        expires_at: ISO 8601. A date alone includes that day.
         """
         return self._run(models.NewKey, "key_create", locals())
 

@@ -3,14 +3,23 @@
 import hashlib
 import hmac
 import secrets
+import time
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from context_broker.core.caller import DEFAULT_TENANT, DEPLOYMENT, OPERATOR, Caller
-from context_broker.core.errors import Unauthenticated
-from context_broker.db.database import Database, queries
+from context_broker.core.errors import Unauthenticated, Unavailable
+from context_broker.db.database import Database, Faults, queries
 
 SQL = queries(__package__)
 
 PREFIX = "cb_"
+# For so long after it was last checked, a key works while the database is away.
+TRUSTED_SECONDS = 300
+UNKNOWN = "The key is unknown or revoked. An admin can make one with key_create."
 
 
 def generate() -> str:
@@ -30,12 +39,45 @@ def _is_operators(key: str, operator_key: str | None) -> bool:
     return bool(operator_key and hmac.compare_digest(digest(key), digest(operator_key)))
 
 
+class _Verified(NamedTuple):
+    caller: Caller
+    expires_at: datetime | None
+    at: float
+
+
+# By the digest of the key. A database and its hasty view share their `faults`.
+_verified: WeakKeyDictionary[Faults, dict[bytes, _Verified]] = WeakKeyDictionary()
+
+
 def identify(db: Database, key: str, operator_key: str | None) -> Caller:
-    """Look the key up on every request, so that revoking it takes effect at once."""
+    """It is looked up on every request, so that revoking it takes effect at once.
+
+    Only while the database cannot say does a key that it lately knew go on working.
+    """
     if _is_operators(key, operator_key):
         return Caller(DEFAULT_TENANT, OPERATOR, credential=OPERATOR)
-    if key.startswith(PREFIX):
-        found = db.rows(DEPLOYMENT, SQL["find_key"], {"digest": digest(key)})
-        for tenant, role, user, agent, id_ in found:
-            return Caller(tenant, role, user=user, agent=agent, credential=id_, key_id=id_)
-    raise Unauthenticated("The key is unknown or revoked. An admin can make one with key_create.")
+    if not key.startswith(PREFIX):
+        raise Unauthenticated(UNKNOWN)
+    known, name = _verified.setdefault(db.faults, {}), digest(key)
+    try:
+        rows = db.rows(DEPLOYMENT, SQL["find_key"], {"digest": name})
+    except Unavailable:
+        if not (found := known.get(name)) or time.time() - found.at > TRUSTED_SECONDS:
+            raise
+    else:
+        if not rows:
+            known.pop(name, None)
+            raise Unauthenticated(UNKNOWN)
+        [(tenant, role, user, agent, project, id_, expires_at)] = rows
+        caller = Caller(tenant, role, user, agent, project, credential=id_, key_id=id_)
+        found = known[name] = _Verified(caller, expires_at, time.time())
+    if found.expires_at and found.expires_at <= datetime.now(UTC):
+        raise Unauthenticated("The key has expired. An admin can make another with key_create.")
+    return replace(found.caller, is_its_user=found.caller.user is not None)
+
+
+def forget(db: Database, key_ids: Collection[str]) -> None:
+    """Keys that have been revoked."""
+    known = _verified.get(db.faults, {})
+    for name in [name for name, each in list(known.items()) if each.caller.key_id in key_ids]:
+        known.pop(name, None)

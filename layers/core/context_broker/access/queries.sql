@@ -1,25 +1,40 @@
 -- name: create_key
 WITH founded AS (INSERT INTO tenants (tenant) VALUES (%(tenant)s) ON CONFLICT DO NOTHING)
-INSERT INTO keys (tenant, digest, prefix, role, name, agent, user_id)
-VALUES (%(tenant)s, %(digest)s, %(prefix)s, %(role)s, %(name)s, %(agent)s, %(user)s)
-RETURNING id, tenant, prefix, role, name, agent, user_id, created_at, revoked_at;
+INSERT INTO keys (tenant, digest, prefix, role, name, agent, user_id, project, expires_at)
+VALUES (
+    %(tenant)s, %(digest)s, %(prefix)s, %(role)s, %(name)s, %(agent)s, %(user)s, %(project)s,
+    -- A key cannot make one that outlives it.
+    least(%(expires_at)s::timestamptz, (SELECT expires_at FROM keys WHERE id = %(maker)s::uuid))
+)
+RETURNING id, tenant, prefix, role, name, agent, user_id, project, created_at, expires_at, revoked_at;
 
 -- name: find_key
 -- The one query without a tenant: this is where the tenant comes from.
-SELECT tenant, role, user_id, agent, id::text
+SELECT tenant, role, user_id, agent, project, id::text, expires_at
 FROM keys WHERE digest = %(digest)s AND revoked_at IS NULL;
 
 -- name: list_keys
-SELECT id, tenant, prefix, role, name, agent, user_id, created_at, revoked_at
+SELECT id, tenant, prefix, role, name, agent, user_id, project, created_at, expires_at, revoked_at
 FROM keys
 WHERE (%(agent)s::text IS NULL OR agent = %(agent)s)
+  AND (%(project)s::text IS NULL OR project = %(project)s)
 ORDER BY created_at, id
 LIMIT %(limit)s OFFSET %(offset)s;
 
 -- name: revoke_key
 UPDATE keys SET revoked_at = coalesce(revoked_at, now())
 WHERE IN_SCOPE AND id = %(id)s AND (%(agent)s::text IS NULL OR agent = %(agent)s)
-RETURNING id, tenant, prefix, role, name, agent, user_id, created_at, revoked_at;
+  AND (%(project)s::text IS NULL OR project = %(project)s)
+RETURNING id, tenant, prefix, role, name, agent, user_id, project, created_at, expires_at, revoked_at;
+
+-- name: revoke_users
+-- The row stays, as the sign that this broker has had a key.
+UPDATE keys SET revoked_at = coalesce(revoked_at, now()), user_id = NULL, name = NULL
+WHERE IN_SCOPE AND user_id = %(user)s
+RETURNING id::text;
+
+-- name: any_key
+SELECT FROM keys LIMIT 1;
 
 -- name: found_tenant
 INSERT INTO tenants (tenant) VALUES (%(tenant)s) ON CONFLICT DO NOTHING;

@@ -8,7 +8,7 @@ from context_broker.access.keys import SQL
 from context_broker.access.settings import SignIn
 from context_broker.core import limits
 from context_broker.core.caller import DEFAULT_TENANT, Caller, Scope
-from context_broker.core.errors import Forbidden, Unauthenticated
+from context_broker.core.errors import Forbidden, Unauthenticated, Unavailable
 from context_broker.core.text import clean
 from context_broker.db.database import Database
 
@@ -42,9 +42,9 @@ def identify(db: Database, token: str, settings: SignIn) -> Caller:
     tenant = settings.tenant or DEFAULT_TENANT
     if settings.tenant_claim:
         tenant = _name(claims, settings.tenant_claim)
-    with db.connect(Scope(tenant, user)) as session:
-        session.run(SQL["found_tenant"])
-    return Caller(tenant, role, user=user, credential=f"token of {user}")
+    with suppress(Unavailable):  # The token itself says who calls.
+        db.run(Scope(tenant, user), SQL["found_tenant"])
+    return Caller(tenant, role, user=user, credential=f"token of {user}", is_its_user=True)
 
 
 def _verified(token: str, settings: SignIn) -> Claims:

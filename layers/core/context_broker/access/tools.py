@@ -1,7 +1,7 @@
 """The `key_*` tools."""
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from uuid import UUID
 
 from pydantic import Field, computed_field
@@ -11,7 +11,7 @@ from context_broker.access.keys import SQL
 from context_broker.access.settings import AccessSettings
 from context_broker.core.caller import DEPLOYMENT, Access, Caller, Scope, narrow
 from context_broker.core.errors import InvalidInput, NotFound
-from context_broker.core.fields import Input, Limit, Name, Offset, Output, Page
+from context_broker.core.fields import Input, Limit, Name, Offset, Output, Page, Until
 from context_broker.core.services import Services
 from context_broker.core.text import suggest
 from context_broker.core.tool import tool
@@ -28,7 +28,9 @@ class Key(Output):
     name: str | None
     agent: str | None
     user_id: str | None
+    project: str | None
     created_at: datetime
+    expires_at: datetime | None
     revoked_at: datetime | None
 
     @computed_field
@@ -52,6 +54,8 @@ class CreateKey(Input):
     name: Name | None = Field(None, description="A note of what the key is for.")
     agent: Name | None = Field(None, description="The agent that this key always acts as.")
     user_id: Name | None = Field(None, description="The one user that this key is confined to.")
+    project: Name | None = Field(None, description="The one project that it is confined to.")
+    expires_at: Until | None = Field(None, description="ISO 8601. A date alone includes that day.")
 
 
 @tool(access=Access.ADMIN, toolsets=["admin"])
@@ -62,8 +66,13 @@ def key_create(request: CreateKey, caller: Caller, services: Services) -> NewKey
         raise InvalidInput(f"role: '{request.role}' is not a role. {suggest(request.role, roles)}")
     if not caller.is_operator and "*" not in roles[caller.role].tools:
         narrow("role", caller.role, request.role)  # Or a new key would lift the role's limits.
+    if request.expires_at and request.expires_at <= datetime.now(UTC):
+        raise InvalidInput("expires_at: that time has passed. Give a later one, or leave it out.")
     key = keys.generate()
     parameters = {
+        "project": narrow("project", caller.project, request.project),
+        "expires_at": request.expires_at,
+        "maker": caller.key_id,
         "user": caller.user_for(request.user_id),
         "agent": narrow("agent", caller.agent, request.agent),
         "role": request.role,
@@ -92,6 +101,7 @@ def key_list(request: ListKeys, caller: Caller, services: Services) -> Keys:
     """List keys, oldest first. The keys themselves are not stored, so they are not shown."""
     parameters = {
         "agent": caller.agent,
+        "project": caller.project,
         "limit": request.limit + 1,
         "offset": request.offset,
     }
@@ -109,8 +119,11 @@ def key_revoke(request: RevokeKey, caller: Caller, services: Services) -> Key:
     """Revoke a key. It stops working at once."""
     with services.db.connect(caller.oversight) as session:
         revoked = session.record(
-            Key, SQL["revoke_key"], {"agent": caller.agent, "id": request.key_id}
+            Key,
+            SQL["revoke_key"],
+            {"agent": caller.agent, "project": caller.project, "id": request.key_id},
         )
     if revoked is None:
         raise NotFound(f"key_id: {request.key_id} was not found. key_list shows the keys.")
+    keys.forget(services.db, [str(revoked.id)])
     return revoked

@@ -49,6 +49,8 @@ class Caller:
     # Tells one key or sign-in from another, for rate limits. It is no secret.
     credential: str | None = None
     key_id: str | None = None
+    # Whether its key or token is that user's own, and no app's or admin's that only names them.
+    is_its_user: bool = False
 
     @property
     def is_operator(self) -> bool:

@@ -59,6 +59,10 @@ def _tables() -> dict[str, bool]:
     return {name: has_users for name, has_users in tables.items() if name not in _UNSCOPED}
 
 
+def all_tables() -> list[str]:
+    return [*_tables(), *_UNSCOPED]
+
+
 def _condition(table: str, row: str, users: Users) -> str:
     tenant = f"{row}.tenant = %(tenant)s"
     if users == "every" or not _tables()[table]:

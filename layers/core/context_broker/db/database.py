@@ -2,9 +2,12 @@
 
 import logging
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.resources import files
 from typing import Any, TypeVar
 
@@ -12,6 +15,7 @@ import orjson
 import psycopg
 from psycopg.adapt import Dumper
 from psycopg.rows import TupleRow, class_row
+from psycopg_pool import PoolTimeout
 
 from context_broker.core.caller import DEPLOYMENT, EVERY, Scope
 from context_broker.core.errors import TooLarge, Unavailable
@@ -27,6 +31,13 @@ Parameters = Mapping[str, Any]
 
 # The SQLSTATEs of a connection that failed, and of a server that is stopping or starting.
 _DISCONNECTED = ("08", "57P")
+# A hasty caller waits this long for a statement. Once the database is known to be down, it looks
+# again only this often, and for this long.
+HASTY_SECONDS, RECHECK_SECONDS, CHECK_SECONDS = 8, 0.5, 0.3
+# A write that failed shows in /health for this long.
+WRITE_FAULT_SECONDS = 60
+_FULL = "The database's disk is full. Free space, then try again."
+_READ_ONLY = "The database takes no writes just now. Try again shortly."
 
 
 class DatabaseDown(Unavailable):
@@ -113,34 +124,70 @@ class Session:
         return confined(sql, scope), parameters
 
 
+@dataclass(eq=False)
+class Faults:
+    """What this process has lately met, by the monotonic clock."""
+
+    # When it last found the database unreachable, if it has not reached it since.
+    down_at: float | None = None
+    # Why a write last failed, and when.
+    unwritable: tuple[str, float] = "", 0
+
+    @property
+    def write_problem(self) -> str | None:
+        problem, when = self.unwritable
+        return problem if problem and time.monotonic() - when < WRITE_FAULT_SECONDS else None
+
+
 class Database:
     def __init__(
         self, url: str | Callable[[], str], settings: DatabaseSettings, wake_seconds: float = 0
     ) -> None:
         self._pool = Pool(url, settings, wake_seconds)
         self._shares = Shares(settings.pool_max_size, settings.pool_timeout_seconds)
+        self.faults = Faults()
+        self._is_hasty = False
+
+    @cached_property
+    def hasty(self) -> "Database":
+        """The same database, for a caller that would rather do without it than wait."""
+        view = copy(self)
+        view._is_hasty = True
+        return view
 
     @contextmanager
     def connect(self, scope: Scope, timeout: float | None = None) -> Iterator[Session]:
         """A session in which each statement commits by itself."""
+        down_at = self.faults.down_at if self._is_hasty else None
+        if down_at is not None:
+            if time.monotonic() - down_at < RECHECK_SECONDS:
+                raise DatabaseDown
+            timeout = CHECK_SECONDS
         if tenant := None if scope.tenant is EVERY else scope.tenant:
             self._shares.take(tenant, timeout)
         try:
-            connection = self._pool.borrow(timeout)
+            connection = self._pool.borrow(timeout, is_suspect=self.faults.down_at is not None)
+            connection.patience = HASTY_SECONDS if self._is_hasty else None
+            self.faults.down_at = None
             try:
                 yield (session := Session(connection, scope))
             finally:
                 self._pool.give_back(connection)
-        except psycopg.errors.DiskFull:
-            raise Unavailable("The database's disk is full. Free space, then try again.") from None
+        except (psycopg.errors.DiskFull, psycopg.errors.ReadOnlySqlTransaction) as error:
+            problem = _FULL if isinstance(error, psycopg.errors.DiskFull) else _READ_ONLY
+            self.faults.unwritable = problem, time.monotonic()
+            raise Unavailable(problem) from None
         except psycopg.errors.ProgramLimitExceeded:
             raise TooLarge("A value is too long for the database to index. Shorten it.") from None
         except psycopg.errors.QueryCanceled:
             log.warning("The database stopped a statement that took too long.")
             raise Unavailable("The database took too long. Ask for less, or try again.") from None
-        except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction) as error:
+        except psycopg.OperationalError as error:
             log.warning("The database is unavailable: %s", type(error).__name__)
             is_down = error.sqlstate is None or error.sqlstate.startswith(_DISCONNECTED)
+            # A short wait that ran out may mean only that the pool is busy.
+            if is_down and (down_at or not (timeout and isinstance(error, PoolTimeout))):
+                self.faults.down_at = time.monotonic()
             raise (DatabaseDown if is_down else Unavailable) from None
         finally:
             if tenant:

@@ -4,10 +4,11 @@ import selectors
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, Self
+from typing import Annotated, Self, TypeVar
 
 import orjson
 import psycopg
+from psycopg.abc import PQGen
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import TupleRow
 from psycopg.types.json import set_json_loads
@@ -16,6 +17,7 @@ from pydantic import Field, model_validator
 
 from context_broker.core.fields import Input
 from context_broker.core.settings import Seconds
+from context_broker.db import namespace
 
 # Left to itself, TCP waits many minutes for a server that has vanished, as in a failover. These
 # notice within a request's time, and do not limit a statement whose server is alive.
@@ -33,6 +35,8 @@ PING_SECONDS = 1.0
 # While a database wakes, the pool is asked this often, which restarts it if it has given up.
 RETRY_SECONDS = 1.0
 
+Result = TypeVar("Result")
+
 
 class DatabaseSettings(Input):
     pool_min_size: Annotated[int, Field(ge=0, le=1_000)] = 2
@@ -49,6 +53,18 @@ class DatabaseSettings(Input):
 class Connection(psycopg.Connection[TupleRow]):
     # By the wall clock, since a monotonic one may stand still during a freeze.
     idle_since = 0.0
+    # How long its borrower waits for one answer. A server that is frozen gives no other sign.
+    patience: float | None = None
+
+    def wait(
+        self, gen: PQGen[Result], interval: float = 0.1, timeout: float | None = None
+    ) -> Result:
+        try:
+            return super().wait(gen, interval, timeout or self.patience)
+        except psycopg.OperationalError:
+            if self.pgconn.transaction_status == psycopg.pq.TransactionStatus.ACTIVE:
+                self.pgconn.finish()
+            raise
 
 
 class _LatestFirst(ConnectionPool[Connection]):
@@ -89,7 +105,8 @@ class Pool:
             open=True,
         )
 
-    def borrow(self, timeout: float | None) -> Connection:
+    def borrow(self, timeout: float | None, *, is_suspect: bool = False) -> Connection:
+        """With `is_suspect`, the server has lately failed, and so must answer a ping first."""
         patience = max(self._pool.timeout, self._wake_seconds) if timeout is None else timeout
         deadline = time.monotonic() + patience
         while (left := deadline - time.monotonic()) > 0:
@@ -97,7 +114,7 @@ class Pool:
                 connection = self._pool.getconn(
                     min(left, RETRY_SECONDS) if self._wake_seconds else left
                 )
-                if self._works(connection):
+                if self._works(connection, min(left, PING_SECONDS), is_suspect):
                     return connection
                 connection.close()
                 self._pool.putconn(connection)
@@ -114,10 +131,11 @@ class Pool:
     def close(self) -> None:
         self._pool.close()
 
-    def _works(self, connection: Connection) -> bool:
+    def _works(self, connection: Connection, seconds: float, is_suspect: bool) -> bool:
         if _is_readable(connection, 0):  # An idle one is sent nothing but news of its end.
             return False
-        if time.time() - connection.idle_since < IDLE_SECONDS or _answers(connection):
+        is_fresh = time.time() - connection.idle_since < IDLE_SECONDS and not is_suspect
+        if is_fresh or _answers(connection, seconds):
             return True
         # The others have rested as long, and each would take as long to find out.
         self.renew()
@@ -126,15 +144,17 @@ class Pool:
 
 def _configure(connection: Connection) -> None:
     set_json_loads(orjson.loads, connection)
+    connection.patience = _NETWORK["connect_timeout"]
+    namespace.enter(connection)
     connection.idle_since = time.time()
 
 
-def _answers(connection: Connection) -> bool:
+def _answers(connection: Connection, seconds: float) -> bool:
     """Beneath psycopg, which has no timeout for a statement whose server is silent."""
     wire = connection.pgconn
     with suppress(psycopg.OperationalError):
         wire.send_query(b"")
-        if _is_readable(connection, PING_SECONDS) and (result := wire.get_result()):
+        if _is_readable(connection, seconds) and (result := wire.get_result()):
             return result.status == psycopg.pq.ExecStatus.EMPTY_QUERY and not wire.get_result()
     return False
 

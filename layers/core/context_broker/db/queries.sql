@@ -28,3 +28,24 @@ VALUES (%(version)s, %(name)s, %(oldest_code)s);
 -- name: pgvector_version
 SELECT coalesce(installed_version, default_version) FROM pg_available_extensions
 WHERE name = 'vector';
+
+-- name: sampled_columns
+-- Giving a column its own type again is the one way for its owner to drop what was sampled.
+SELECT format('ALTER TABLE %%s %%s', attrelid::regclass, string_agg(format(
+    'ALTER %%1$I SET STATISTICS 0' || CASE WHEN is_sampled
+        THEN ', ALTER %%1$I TYPE %%2$s %%3$s, ALTER %%1$I SET STORAGE %%4$s' ELSE '' END,
+    attname, format_type(atttypid, atttypmod),
+    CASE WHEN attcollation <> 0 THEN 'COLLATE ' || attcollation::regcollation END,
+    CASE attstorage WHEN 'm' THEN 'MAIN' WHEN 'e' THEN 'EXTERNAL' ELSE 'EXTENDED' END
+), ', '))
+FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid, LATERAL (
+    SELECT EXISTS (
+        SELECT FROM pg_stats
+        WHERE schemaname = current_schema() AND tablename = attrelid::regclass::text
+          AND attname = a.attname
+    ) AS is_sampled
+) AS state
+WHERE attrelid IN (SELECT to_regclass(name) FROM unnest(%(tables)s::text[]) AS name)
+  AND attnum > 0 AND NOT attisdropped AND attstattarget IS DISTINCT FROM 0
+  AND typname IN ('text', '_text', 'jsonb', 'bytea', 'halfvec') AND attname <> ALL(%(harmless)s)
+GROUP BY attrelid;

@@ -6,6 +6,8 @@ import psycopg
 
 from context_broker.core.caller import DEPLOYMENT
 from context_broker.core.errors import InvalidSettings, Unavailable
+from context_broker.db import namespace
+from context_broker.db.confinement import all_tables
 from context_broker.db.database import Session, queries
 from context_broker.db.migrations import Migration, shipped
 from context_broker.db.pool import with_network_limits
@@ -14,6 +16,8 @@ SQL = queries(__package__)
 
 # Search needs its iterative index scans, whose absence no migration would notice.
 OLDEST_PGVECTOR = [0, 8]
+# Text columns that hold nothing of a user's.
+_HARMLESS = ["tenant", "role", "kind", "type", "category", "section", "stance", "origin"]
 
 
 def migrate(url: str, migrations: Sequence[Migration] = ()) -> None:
@@ -24,6 +28,7 @@ def migrate(url: str, migrations: Sequence[Migration] = ()) -> None:
             tx = Session(connection, DEPLOYMENT)
             tx.run("SET LOCAL statement_timeout = 0")
             tx.run(SQL["lock_migrations"])
+            namespace.enter(connection, claiming=all_tables())
             tx.run(SQL["create_migrations"])
             applied = require_compatible(tx, migrations)
             if not applied:
@@ -33,15 +38,23 @@ def migrate(url: str, migrations: Sequence[Migration] = ()) -> None:
                     tx.run(migration.sql)
                     fields = ("version", "name", "oldest_code")
                     tx.run(SQL["record_migration"], {f: getattr(migration, f) for f in fields})
+            _keep_text_out_of_statistics(tx)
     except psycopg.OperationalError as error:
         raise Unavailable(f"Cannot reach the database: {error}") from None
     except psycopg.Error as error:
         if error.sqlstate is None:  # The driver's own complaint would quote the password.
             raise InvalidSettings("DATABASE_URL is not a PostgreSQL connection string.") from None
         raise InvalidSettings(
-            f"Cannot set the database up: {error.diag.message_primary}. It needs pgvector 0.8 or "
-            "later, and a role that may create tables."
+            f"Cannot set the database up: {error.diag.message_primary}. It needs a role that may "
+            "create tables, and pgvector 0.8 or later."
         ) from None
+
+
+def _keep_text_out_of_statistics(tx: Session) -> None:
+    """ANALYZE keeps samples of each column, which no erasure would reach."""
+    where = {"tables": all_tables(), "harmless": _HARMLESS}
+    for (statement,) in tx.rows(SQL["sampled_columns"], where):
+        tx.run(statement)
 
 
 def _require_pgvector(session: Session) -> None:

@@ -34,7 +34,7 @@ def check(services: Services) -> Health:
         database = Check(status="down", detail=error.message)
         return Health(status="unhealthy", checks={"database": database})
     checks = {
-        "database": Check(status="ok"),
+        "database": _database(services),
         "settings": _settings(services),
         "embeddings": _embeddings(services, elsewhere.get("embeddings")),
         "llm": _language_model(services, elsewhere.get("llm")),
@@ -45,6 +45,11 @@ def check(services: Services) -> Health:
     }
     degraded = any(each.status == "degraded" for each in checks.values())
     return Health(status="degraded" if degraded else "healthy", checks=checks)
+
+
+def _database(services: Services) -> Check:
+    problem = services.db.faults.write_problem
+    return Check(status="degraded", detail=problem) if problem else Check(status="ok")
 
 
 def _settings(services: Services) -> Check:

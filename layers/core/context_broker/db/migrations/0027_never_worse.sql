@@ -1,0 +1,64 @@
+-- Keys that expire or keep to a project, large attachments, and what remembers an erasure.
+
+ALTER TABLE keys ADD COLUMN project text, ADD COLUMN expires_at timestamptz;
+
+-- A long string of a message, such as an image. The message holds its digest in its place.
+CREATE TABLE attachments (
+    tenant text COLLATE "C" NOT NULL,
+    conversation_id uuid NOT NULL,
+    digest text COLLATE "C" NOT NULL,
+    -- As a JSON string, with its quotes.
+    body text NOT NULL,
+    PRIMARY KEY (tenant, conversation_id, digest),
+    FOREIGN KEY (tenant, conversation_id) REFERENCES conversations ON DELETE CASCADE
+);
+-- Most is base64, which compresses too little for the time that it takes.
+ALTER TABLE attachments ALTER COLUMN body SET STORAGE EXTERNAL;
+ALTER TABLE messages ADD COLUMN attached text[] COLLATE "C";
+
+CREATE FUNCTION with_attachments(part json, owner text, conversation uuid, digests text[])
+RETURNS json LANGUAGE plpgsql STABLE STRICT AS $$
+DECLARE
+    whole text := part;
+    each record;
+BEGIN
+    FOR each IN
+        SELECT digest, body FROM attachments
+        WHERE tenant = owner AND conversation_id = conversation AND digest = ANY(digests)
+    LOOP
+        whole := replace(whole, '"' || each.digest || '"', each.body);
+    END LOOP;
+    RETURN whole;
+END $$;
+
+-- See erasure/tombstones.py.
+ALTER TABLE tenants ADD COLUMN secret bytea NOT NULL
+    DEFAULT uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid());
+CREATE FUNCTION keyed(secret bytea, value text) RETURNS bytea LANGUAGE sql IMMUTABLE AS $$
+    SELECT substr(sha256(secret || sha256(secret || convert_to(value, 'UTF8'))), 1, 16)
+$$;
+CREATE TABLE tombstones (
+    tenant text COLLATE "C" NOT NULL REFERENCES tenants,
+    mark bytea NOT NULL,
+    erased_at timestamptz NOT NULL DEFAULT now(),
+    -- The tenant's newest event once the erasure was done.
+    event bigint NOT NULL,
+    PRIMARY KEY (tenant, mark)
+);
+
+INSERT INTO tombstones
+SELECT tenant, keyed(secret, name), max(events.created_at), max(cursor)
+FROM events JOIN tenants USING (tenant), LATERAL (
+    SELECT CASE type
+        WHEN 'user.erased' THEN 'user ' || user_id
+        WHEN 'conversation.deleted' THEN 'conversation ' || record_id
+        WHEN 'messages.deleted' THEN 'part of ' || record_id
+    END
+) AS named(name)
+WHERE name IS NOT NULL
+GROUP BY 1, 2;
+
+UPDATE events e SET user_id = NULL
+FROM events erasure
+WHERE erasure.type = 'user.erased' AND (erasure.tenant, erasure.user_id) = (e.tenant, e.user_id)
+  AND e.cursor <= erasure.cursor;
