@@ -73,16 +73,16 @@ async def answer(
     return reply
 
 
-async def read_body(request: Request) -> bytes:
-    too_large = TooLarge(f"The body is over {limits.BODY_BYTES:,} bytes. Send smaller batches.")
+async def read_body(request: Request, limit: int = limits.BODY_BYTES) -> bytes:
+    too_large = TooLarge(f"The body is over {limit:,} bytes. Send smaller batches.")
     declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and int(declared) > limits.BODY_BYTES:
+    if declared.isdecimal() and int(declared) > limit:
         raise too_large
     body = bytearray()
     try:
         async for chunk in request.stream():
             body += chunk
-            if len(body) > limits.BODY_BYTES:
+            if len(body) > limit:
                 raise too_large
     except ClientDisconnect:
         raise InvalidInput("The connection closed before the whole body arrived.") from None
