@@ -35,6 +35,9 @@ def assert_whole(broker, release):
     for conversation in stored["conversations"]:
         if conversation["title"] == "First try.":  # 0.1.0 kept it from a turn that was edited.
             conversation["title"] = None
+    for fact in stored["facts"]:
+        if fact.get("quote") == "I am vegan.":  # Its speaker had asked for it to be forgotten.
+            fact["quote"] = None
     assert as_it_was(stored, inventory(broker)) == stored
     [window] = [each for each in stored["windows"] if each["participant_id"] == "reader"]
     broker.store(window["conversation_id"], said("And now?"))
