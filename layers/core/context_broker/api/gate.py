@@ -14,7 +14,10 @@ from context_broker.core import limits
 from context_broker.core.caller import DEFAULT_TENANT, Caller, narrow
 from context_broker.core.errors import Forbidden, InvalidInput, Unauthenticated
 from context_broker.core.services import Services
+from context_broker.db.database import Database
 
+# It leaves the usual headers free for a provider's key.
+KEY_HEADER = "x-broker-key"
 # A request that a proxy passed on came from another machine, whatever address it arrived at.
 _FORWARDED = ("forwarded", "x-forwarded-for", "x-real-ip")
 _CORRELATION_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
@@ -37,15 +40,18 @@ class Gate:
         placeholder_keys: bool = False,
         counted: bool = True,
     ) -> Caller:
-        """OpenAI's clients insist on a key. With `placeholder_keys`, a stray one is ignored.
+        """`placeholder_keys` is for chats. Their clients insist on a key, so a stray one is
+        ignored, and they do not wait for a database that is away.
 
         A route that must read the body to know what to count passes `counted=False`, and counts.
         """
-        key = _key(headers)
-        if placeholder_keys and self.keyless and not self._is_meant(key or ""):
-            key = None
+        db = self.services.db.hasty if placeholder_keys else self.services.db
+        if (key := headers.get(KEY_HEADER)) is None:
+            key = _key(headers)
+            if placeholder_keys and self.keyless and not self._is_meant(key or ""):
+                key = None
         try:
-            caller = self._keyless(headers, keyless_role) if key is None else self.identify(key)
+            caller = self._keyless(headers, keyless_role) if key is None else self.identify(key, db)
         except (Unauthenticated, sign_in.MissingScope) as error:
             if (settings := ApiSettings.of(self.services).sign_in).issuer:
                 error.challenge = challenge(settings, error, had_credential=bool(key))
@@ -65,9 +71,9 @@ class Gate:
             rates.count(self.services, caller)
         return caller
 
-    def identify(self, key: str) -> Caller:
+    def identify(self, key: str, db: Database | None = None) -> Caller:
         """Whose key or token this is."""
-        db, operator_key = self.services.db, self.operator_key()
+        db, operator_key = db or self.services.db, self.operator_key()
         if self._is_token(key) and not keys.is_ours(key, operator_key):
             return sign_in.identify(db, key, ApiSettings.of(self.services).sign_in)
         return keys.identify(db, key, operator_key)
