@@ -1,28 +1,17 @@
-"""Reading a request's body, and turning work or its failure into a response."""
+"""Reading a request's body, and turning a result or a failure into a response."""
 
-from collections.abc import Callable
 from typing import Any
 from uuid import uuid4
 
 import orjson
-from anyio import CapacityLimiter, to_thread
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from fastapi import Request, Response
+from starlette.requests import ClientDisconnect
 
 from context_broker.api.gate import usable_correlation_id
 from context_broker.core import limits
-from context_broker.core.errors import (
-    BrokerError,
-    InvalidInput,
-    TooLarge,
-    Unavailable,
-    as_broker_error,
-)
+from context_broker.core.errors import BrokerError, InvalidInput, TooLarge, Unavailable
 
 RETRY_AFTER_SECONDS = 5
-
-# Given the body and the request's correlation id.
-Work = Callable[[bytes, str], Response]
 
 
 def json_reply(body: bytes | Any, status: int = 200) -> Response:
@@ -54,23 +43,6 @@ def error_reply(error: BrokerError) -> Response:
 def correlation_id_of(request: Request) -> str:
     given = (request.headers.get(name, "") for name in ("x-correlation-id", "mcp-session-id"))
     return next(filter(usable_correlation_id, given), None) or uuid4().hex
-
-
-async def answer(
-    request: Request,
-    work: Work,
-    failure: Callable[[BrokerError], Response] = error_reply,
-    threads: CapacityLimiter | None = None,
-) -> Response:
-    """Only the body is read on the event loop. All else is synchronous, in one trip to a thread."""
-    correlation_id = correlation_id_of(request)
-    try:
-        body = await read_body(request)
-        reply = await to_thread.run_sync(work, body, correlation_id, limiter=threads)
-    except Exception as error:
-        reply = failure(as_broker_error(error, correlation_id))
-    reply.headers["X-Correlation-Id"] = correlation_id
-    return reply
 
 
 async def read_body(request: Request, limit: int = limits.BODY_BYTES) -> bytes:

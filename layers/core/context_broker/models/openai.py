@@ -1,23 +1,26 @@
-"""Models behind any OpenAI-compatible address."""
+"""Models behind any OpenAI-compatible address, called with the `openai` package."""
 
+import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from context_broker.core.errors import ProviderFailed
-from context_broker.core.text import Json
+from context_broker.core.text import Json, clean
 from context_broker.models import ollama
 from context_broker.models.port import Hangup, Headers, Parts, ProviderError, TextKind
-from context_broker.models.remote import RemoteProvider, context_size
+from context_broker.models.remote import CONNECT_SECONDS, RemoteProvider, _events, context_size
 from context_broker.models.settings import Embeddings, Endpoint
 
 if TYPE_CHECKING:
     import httpx2
     import numpy as np
     from numpy.typing import NDArray
+    from openai import AsyncOpenAI
 
 ADDRESS = "https://api.openai.com/v1"
 # Headers that OpenAI's own clients take from the environment.
@@ -25,6 +28,9 @@ _ACCOUNT = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PR
 # The most texts that TEI takes in one request, by default.
 TEI_BATCH = 32
 _AZURE = (".azure.com", ".azure.us", ".azure-api.net")
+# The package imports each of its parts on first use. That is slow, so it is done before a call's
+# time starts, off the event loop, and by one thread at a time.
+_IMPORTING = threading.Lock()
 
 
 class OpenAi(RemoteProvider):
@@ -48,6 +54,27 @@ class OpenAi(RemoteProvider):
         client.follow_redirects = True  # Safe here, since a bearer key does not go to another host.
         return client
 
+    @cached_property
+    def _client(self) -> "AsyncOpenAI":
+        import openai
+
+        own_headers = self.headers
+
+        class Client(openai.AsyncOpenAI):
+            @property
+            def default_headers(self) -> dict[str, str | openai.Omit]:
+                """Its own include OPENAI_CUSTOM_HEADERS, which may be for another provider."""
+                return dict(own_headers())
+
+        seconds = self.settings.timeout_seconds
+        return Client(
+            api_key=self.key or "none",
+            base_url=self.url,
+            timeout=openai.Timeout(seconds, connect=min(seconds, CONNECT_SECONDS)),
+            max_retries=0,
+            http_client=self.http,
+        )
+
     def headers(self) -> Headers:
         account = {name: value for name, env in _ACCOUNT.items() if (value := os.environ.get(env))}
         return account | {"authorization": f"Bearer {self.key or 'none'}"}
@@ -56,7 +83,17 @@ class OpenAi(RemoteProvider):
         """Azure lists its catalogue, which says nothing of the deployments that a request names."""
         if self._is_azure:
             return None
-        reply = self.fetch(f"{self.url}/models")
+        with _IMPORTING:
+            models = self._client.models.with_raw_response
+
+        async def listed() -> Any:
+            return (await models.list()).http_response.json()
+
+        before = self.last_problem
+        try:
+            reply = self.call(listed, self.urgent_seconds)
+        finally:
+            self.last_problem = before
         listing = reply if isinstance(reply, list) else reply["data"]
         sizes = {_plain(str(model["id"])): context_size(model) for model in listing}
         self._is_ollama |= not any(sizes.values()) and ollama.is_ollamas(listing)
@@ -77,18 +114,52 @@ class OpenAi(RemoteProvider):
         return ollama.ADVICE if self._is_ollama else super().how_to_enlarge()
 
     def chat(self, body: Json, hangup: Hangup) -> Parts:
-        return self.post("chat/completions", body, hangup, self.settings.timeout_seconds)
+        """Replies are read as plain JSON, since few providers keep to the package's types."""
+        with _IMPORTING:
+            from openai import APIStatusError
+
+            completions = self._client.chat.completions.with_streaming_response
+        # The package cannot send half of a surrogate pair.
+        body = json.loads(clean(json.dumps(body, ensure_ascii=False)))
+
+        async def parts() -> AsyncIterator[Json]:
+            # As `extra_body`, messages and a provider's own fields go exactly as they are.
+            asked = completions.create(model=body["model"], messages=(), extra_body=body)
+            try:
+                async with asked as reply:
+                    if body.get("stream"):
+                        async for event in _events(reply.http_response):
+                            yield self._checked(json.loads(event), body)
+                    else:
+                        yield self._checked(await reply.json(), body)
+            except APIStatusError as error:
+                raise self._refusal_in(error.response, body) from None
+
+        try:
+            yield from self.stream(parts(), hangup)
+        except ProviderError as error:
+            if error.limit:
+                self.learn_limit(body["model"], error.limit)
+            raise
 
     def embed(self, texts: Sequence[str], kind: TextKind) -> "NDArray[np.float32]":
         import numpy as np
 
+        with _IMPORTING:
+            from openai import omit
+
+            embeddings = self._client.embeddings.with_raw_response
         wanted = self._dimensions
-        body: Json = {"model": self.settings.model, "input": list(texts)}
-        body |= {"dimensions": wanted} if wanted else {}
-        request = self.request(f"{self.url}/embeddings", body, self.settings.timeout_seconds)
 
         async def embedded() -> "NDArray[np.float32]":
-            data = (await self.answer(request))["data"]
+            reply = await embeddings.create(
+                model=str(self.settings.model),
+                input=list(texts),
+                dimensions=wanted or omit,
+                # The package would ask for base64, and some providers refuse the field.
+                extra_body={"encoding_format": omit},
+            )
+            data = reply.http_response.json()["data"]
             ordered = sorted(data, key=lambda item: item.get("index") or 0)
             vectors = np.array([item["embedding"] for item in ordered], np.float32)
             if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():

@@ -4,9 +4,7 @@ from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
-from starlette.exceptions import HTTPException
-from starlette.requests import Request
-from starlette.responses import Response
+from fastapi import HTTPException, Request, Response
 
 STATIC = Path(__file__).with_name("static")
 # All text, since API Gateway passes nothing else through unchanged.
