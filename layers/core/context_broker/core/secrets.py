@@ -4,6 +4,9 @@ import re
 from collections.abc import Callable
 from functools import cache
 
+from context_broker.core.cards import without_cards
+from context_broker.core.passwords import without_passwords
+
 # Gives a secret's value from its name, or None if it is not set.
 Secrets = Callable[[str], str | None]
 MARK = "[redacted]"
@@ -57,11 +60,11 @@ def _secrets() -> re.Pattern[str]:
 
 
 def redact(text: str) -> str:
-    """Replace API keys, JWTs, private keys and passwords with a mark."""
+    """Replace API keys, JWTs, private keys, passwords, PINs and card numbers with a mark."""
     lowered = text.lower()
-    if not any(map(lowered.__contains__, _SIGNS)):
-        return text
-    return _secrets().sub(_replacement, text)
+    if any(map(lowered.__contains__, _SIGNS)):
+        text = _secrets().sub(_replacement, text)
+    return without_passwords(without_cards(text, MARK), MARK)
 
 
 def _replacement(hit: re.Match[str]) -> str:
