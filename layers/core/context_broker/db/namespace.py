@@ -1,28 +1,29 @@
 """Finding the broker's tables and pgvector in a database that others use too."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import psycopg
 
-# The broker's tables go here if their names are taken in the role's own schema.
+# The broker's tables go here if one of its names is taken in the role's own schema.
 OWN_SCHEMA = "context_broker"
-_IS_TAKEN = """
-    SELECT FROM pg_tables
-    WHERE schemaname = current_schema() AND tablename = ANY(%s) AND NOT EXISTS (
-        SELECT FROM pg_attribute
-        WHERE attrelid = to_regclass('schema_migrations') AND attname = 'oldest_code'
-    )
+_IS_INSTALLED = """
+    SELECT FROM pg_attribute
+    WHERE attrelid = to_regclass('schema_migrations') AND attname = 'oldest_code'
 """
 # It sets nothing where nothing is needed, since RDS Proxy pins a connection that has a setting.
-_WANTED_PATH = f"""
-    SELECT concat_ws(', ', own, current_setting('search_path'), vectors)
+_SET_PATH = f"""
+    SELECT set_config(
+        'search_path', concat_ws(', ', own, nullif(current_setting('search_path'), ''), vectors),
+        false
+    )
     FROM (
         SELECT (
-            SELECT nspname FROM pg_namespace
-            WHERE nspname = '{OWN_SCHEMA}' AND nspname <> ALL(current_schemas(false))
-              AND has_schema_privilege(oid, 'USAGE')
-              AND (%s OR to_regclass('{OWN_SCHEMA}.schema_migrations') IS NOT NULL)
+            SELECT nspname FROM pg_namespace n
+            WHERE nspname = '{OWN_SCHEMA}' AND has_schema_privilege(oid, 'USAGE')
+              AND nspname IS DISTINCT FROM current_schema() AND NOT EXISTS ({_IS_INSTALLED})
+              AND (%s OR EXISTS (
+                  SELECT FROM pg_class WHERE relnamespace = n.oid AND relname = 'schema_migrations'
+              ))
         ) AS own, (
             SELECT quote_ident(nspname)
             FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace
@@ -33,14 +34,23 @@ _WANTED_PATH = f"""
 """
 
 
-def enter(connection: psycopg.Connection[Any], claiming: Sequence[str] = ()) -> None:
-    """Put both on the connection's search path. A migration is `claiming` these table names."""
-    names = [*claiming, "schema_migrations"]
-    is_taken = bool(claiming and connection.execute(_IS_TAKEN, [names]).fetchall())
-    if (
-        is_taken
-        and not connection.execute("SELECT to_regnamespace(%s)", [OWN_SCHEMA]).fetchall()[0][0]
-    ):
+def enter(connection: psycopg.Connection[Any]) -> None:
+    """Put both on the connection's search path."""
+    connection.execute(_SET_PATH, [False], prepare=False)
+
+
+def is_installed(connection: psycopg.Connection[Any]) -> bool:
+    return bool(connection.execute(_IS_INSTALLED).fetchall())
+
+
+def has_migrations(connection: psycopg.Connection[Any]) -> bool:
+    """Whether anyone's table has the name of ours, as that of Rails and of other tools does."""
+    return connection.execute("SELECT to_regclass('schema_migrations')").fetchone() != (None,)
+
+
+def move_aside(connection: psycopg.Connection[Any]) -> None:
+    """Have what the connection creates go to the broker's own schema."""
+    # IF NOT EXISTS would need the right to create schemas even where this one was made for us.
+    if connection.execute("SELECT to_regnamespace(%s)", [OWN_SCHEMA]).fetchone() == (None,):
         connection.execute(f"CREATE SCHEMA {OWN_SCHEMA}")
-    for (path,) in connection.execute(_WANTED_PATH, [is_taken], prepare=False).fetchall():
-        connection.execute("SELECT set_config('search_path', %s, false)", [path])
+    connection.execute(_SET_PATH, [True])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import psycopg
+from psycopg import errors
 
 from context_broker.core.caller import DEPLOYMENT
 from context_broker.core.errors import InvalidSettings, Unavailable
@@ -18,6 +19,8 @@ SQL = queries(__package__)
 OLDEST_PGVECTOR = [0, 8]
 # Text columns that hold nothing of a user's.
 _HARMLESS = ["tenant", "role", "kind", "type", "category", "section", "stance", "origin"]
+# What a first migration meets where another app has one of our names.
+_TAKEN = (errors.DuplicateTable, errors.DuplicateObject, errors.DuplicateFunction)
 
 
 def migrate(url: str, migrations: Sequence[Migration] = ()) -> None:
@@ -28,16 +31,16 @@ def migrate(url: str, migrations: Sequence[Migration] = ()) -> None:
             tx = Session(connection, DEPLOYMENT)
             tx.run("SET LOCAL statement_timeout = 0")
             tx.run(SQL["lock_migrations"])
-            namespace.enter(connection, claiming=all_tables())
-            tx.run(SQL["create_migrations"])
-            applied = require_compatible(tx, migrations)
-            if not applied:
-                _require_pgvector(tx)
-            for migration in migrations:
-                if migration.version > applied:
-                    tx.run(migration.sql)
-                    fields = ("version", "name", "oldest_code")
-                    tx.run(SQL["record_migration"], {f: getattr(migration, f) for f in fields})
+            namespace.enter(connection)
+            try:
+                with connection.transaction():
+                    _apply(tx, migrations)
+            except errors.ProgrammingError as error:
+                is_taken = isinstance(error, _TAKEN) or namespace.has_migrations(connection)
+                if not is_taken or namespace.is_installed(connection):
+                    raise
+                namespace.move_aside(connection)
+                _apply(tx, migrations)
             _keep_text_out_of_statistics(tx)
     except psycopg.OperationalError as error:
         raise Unavailable(f"Cannot reach the database: {error}") from None
@@ -45,9 +48,31 @@ def migrate(url: str, migrations: Sequence[Migration] = ()) -> None:
         if error.sqlstate is None:  # The driver's own complaint would quote the password.
             raise InvalidSettings("DATABASE_URL is not a PostgreSQL connection string.") from None
         raise InvalidSettings(
-            f"Cannot set the database up: {error.diag.message_primary}. It needs a role that may "
-            "create tables, and pgvector 0.8 or later."
+            f"Cannot set the database up: {error.diag.message_primary}. {_remedy(error)}"
         ) from None
+
+
+def _apply(tx: Session, migrations: Sequence[Migration]) -> None:
+    tx.run(SQL["create_migrations"])
+    applied = require_compatible(tx, migrations)
+    if not applied:
+        _require_pgvector(tx)
+    for migration in migrations:
+        if migration.version > applied:
+            tx.run(migration.sql)
+            fields = ("version", "name", "oldest_code")
+            tx.run(SQL["record_migration"], {f: getattr(migration, f) for f in fields})
+
+
+def _remedy(error: psycopg.Error) -> str:
+    if isinstance(error, _TAKEN):
+        return "The broker needs that name. Rename what has it."
+    if (error.diag.message_primary or "").startswith("permission denied for database"):
+        return (
+            "Another app has one of the broker's names, so it needs a schema of its own. "
+            f"Run CREATE SCHEMA {namespace.OWN_SCHEMA} AUTHORIZATION, with the broker's role."
+        )
+    return "It needs a role that may create tables, and pgvector 0.8 or later."
 
 
 def _keep_text_out_of_statistics(tx: Session) -> None:
