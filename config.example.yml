@@ -168,6 +168,7 @@ audit:
   retention_days: 90 # in the database
 
 http:
+  keyless: auto # on loopback, no key is needed until one is made; or true, or false
   allowed_origins: [] # pages that may call with no key, such as http://localhost:3000
   user_headers: [X-OpenWebUI-User-Id] # headers that act as X-User-Id
   conversation_headers: [X-OpenWebUI-Chat-Id] # headers that name a chat whose history is resent

@@ -23,7 +23,13 @@ import psycopg
 
 from benchmarks.client import Client, ToolFailed
 from benchmarks.report import table
-from benchmarks.serving import UPKEEP_SECONDS, Tunable, scratch_broker, scratch_database
+from benchmarks.serving import (
+    STAYS_KEYLESS,
+    UPKEEP_SECONDS,
+    Tunable,
+    scratch_broker,
+    scratch_database,
+)
 from benchmarks.talk import talk
 
 TARGET = 1.3
@@ -77,7 +83,9 @@ class Bench:
 def fresh() -> Iterator[Bench]:
     with (
         scratch_database() as postgres,
-        scratch_broker({"DATABASE_URL": postgres.url}, embeddings=NO_VECTORS) as broker,
+        scratch_broker(
+            {"DATABASE_URL": postgres.url, **STAYS_KEYLESS}, embeddings=NO_VECTORS
+        ) as broker,
         psycopg.connect(postgres.url, autocommit=True) as db,
     ):
         postmaster = psutil.Process(db.info.backend_pid).parent()

@@ -18,7 +18,13 @@ from benchmarks.client import Client
 from benchmarks.datasets import Dialogue, Message
 from benchmarks.recall import LOAD_SECONDS, load
 from benchmarks.report import table
-from benchmarks.serving import UPKEEP_SECONDS, Tunable, scratch_broker, scratch_database
+from benchmarks.serving import (
+    STAYS_KEYLESS,
+    UPKEEP_SECONDS,
+    Tunable,
+    scratch_broker,
+    scratch_database,
+)
 from context_broker.search.passages import sentences
 
 SMALL = 1_000
@@ -156,7 +162,7 @@ def main() -> None:
     with (
         scratch_database(options.keep) as postgres,
         _with_room_to_index(postgres.url) as db,
-        scratch_broker({"DATABASE_URL": postgres.url}, None, **filling) as broker,
+        scratch_broker({"DATABASE_URL": postgres.url, **STAYS_KEYLESS}, None, **filling) as broker,
     ):
         small = tenant(broker, corpus(locomo, beam, SMALL))
         broker.settle(LOAD_SECONDS)

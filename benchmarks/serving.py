@@ -16,6 +16,8 @@ from context_broker.backends.embedded_postgres import EmbeddedPostgres
 COMMAND = Path(sys.executable).with_name("context-broker")
 # The broker looks for a missing vector index within this time of a change to its settings.
 UPKEEP_SECONDS = 5
+# For a benchmark that makes keys, and goes on as the operator with none.
+STAYS_KEYLESS = {"CONTEXT_BROKER__HTTP__KEYLESS": "true"}
 
 
 class Server:

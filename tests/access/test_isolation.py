@@ -12,6 +12,8 @@ from context_broker.core.tool_schemas import input_schema
 from context_broker.runtime.catalog import CATALOG
 from tests.gateway.listed import Listed
 from tests.support.arguments import MARKER, plant
+from tests.support.broker import said
+from tests.support.proxy import App, post
 
 # These change by themselves, or only count what a whole tenant has done.
 BOOKKEEPING = {"counters", "job_turns", "leases", "tenants", "collections", "embedding_marks"}
@@ -47,15 +49,51 @@ def attempts(tool, values):
 def test_no_tool_shows_or_changes_what_belongs_to_another(broker, provider, identity):
     victim = owner_of_a_server(broker, provider)
     values = plant(victim)
+    stranger = broker.with_key(**({} if identity == "header" else identity))
+    if identity == "header":
+        stranger.http.headers["X-User-Id"] = "bob"
+    intrude(broker, victim, stranger, values)
+
+
+@pytest.mark.parametrize("project", ["apollo", None])
+def test_a_projects_key_reaches_nothing_else_of_the_same_user(broker, provider, project):
+    victim = owner_of_a_server(broker, provider)
+    victim.http.headers.update({"X-Project": project} if project else {})
+    values = plant(victim)
+    stranger = broker.with_key(project="gemini")
+    stranger.conversation(said("The shipment is late."), user_id="alice")
+    stranger.settle()
+    intrude(broker, victim, stranger, values)
+    assert stranger.refusal("key_create", project="apollo")[0] == 403
+    assert stranger.call("key_create")["project"] == "gemini"
+    assert "every project" in stranger.refusal("user_erase", user_id="alice")[1]
+
+
+def test_a_projects_key_has_the_use_of_its_own(broker, provider):
+    outsider = owner_of_a_server(broker, provider)
+    edge = {"subject": "shipment", "predicate": "bound_for", "object": "Lima"}
+    outsider.call("knowledge_add", content="The shipment goes to Lima.", **edge)
+    broker.with_key().call("guidance_put", kind="skill", name="for-all", description="Be brief")
+    owner = broker.with_key(role="owner", user_id="alice", project="gemini")
+    values = plant(owner)
+    assert owner.call("load_skill", name="for-all")["project"] is None
+    assert owner.refusal("guidance_delete", kind="skill", name="for-all")[0] == 404
+    assert MARKER in str(owner.memories()) + str(owner.call("find_entities"))
+    allowed = owner.http.get("/v1/whoami").json()["tools"]
+    tools = [CATALOG.tools[name] for name in allowed]
+    for tool in sorted(tools, key=lambda t: (t.name == "conv_delete", t.destructive)):
+        url, tried = f"/v1/tools/{tool.name}", attempts(tool, values)
+        assert any(owner.http.post(url, json=each).is_success for each in tried), tool.name
+    assert [each["object"] for each in outsider.memories(contains="Lima")] == ["Lima"]
+
+
+def intrude(broker, victim, stranger, values):
     broker.sql(
         "INSERT INTO jobs (tenant, kind, subject, correlation_id, dead, error)"
         " VALUES ('acme', 'assembly', %s, '', true, %s)",
         values["conversation_id"],
         MARKER,
     )
-    stranger = broker.with_key(**({} if identity == "header" else identity))
-    if identity == "header":
-        stranger.http.headers["X-User-Id"] = "bob"
     before = broker.dump()
 
     # Another tenant may make records of its own with the same ids, so the readers go first too.
@@ -93,3 +131,21 @@ def test_every_table_is_scoped_by_tenant(broker):
     )
     unscoped = broker.dump().keys() - {table for (table,) in scoped}
     assert unscoped == {"schema_migrations", "embedding_models"}
+
+
+def test_a_chat_by_a_projects_key_is_given_that_projects_memory_alone(broker, memory):
+    for project, place in (("gemini", "Lisbon"), ("apollo", "Nairobi"), (None, "Hanoi")):
+        memory.earlier(f"I live in {place}. My dentist is in {place} too.", project=project)
+    inside = broker.with_key(tenant="default", role="agent", project="gemini")
+    question = "Where do I live, and where is my dentist?"
+    assert "Hanoi" in memory.added(question, {"X-Project": "gemini"})
+    added = memory.added(question, by=inside)
+    assert "Lisbon" in added and "Hanoi" not in added and "Nairobi" not in added
+
+    app = App(inside, "chat")
+    app.say(question)
+    app.say("Thank you.")
+    assert len(inside.history(app.thread)) == 4 and "Hanoi" not in str(memory.model.accepted[-1])
+    [other] = broker.sql("SELECT id::text FROM conversations WHERE project = 'apollo'")[0]
+    reply = post(inside, "chat", said(question), {"X-User-Id": "ana", "X-Conversation-Id": other})
+    assert reply.status_code == 404

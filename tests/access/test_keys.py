@@ -1,6 +1,15 @@
-import pytest
+from datetime import UTC, datetime, timedelta
 
+import pytest
+from starlette.datastructures import Headers
+
+from context_broker.access import keys
+from context_broker.api.gate import Gate
+from context_broker.core.errors import BrokerError
 from tests.support.broker import OPERATOR_KEY, running_broker, said
+from tests.support.databases import refusing_connections
+
+AUTO = {"keyless": "auto"}
 
 
 def test_a_key_is_shown_once_stored_hashed_and_stops_when_revoked(broker):
@@ -82,3 +91,81 @@ def test_off_loopback_every_tool_needs_a_key(database_url, tmp_path):
         assert broker.refusal("conv_search")[0] == broker.http.get("/metrics").status_code == 401
         assert broker.health()["status"] == "healthy"
         assert broker.with_headers(x_api_key=OPERATOR_KEY).call("key_create", tenant="new")["key"]
+
+
+def test_the_brokers_own_header_leaves_the_others_to_a_provider(broker):
+    key = broker.call("key_create", tenant="acme")["key"]
+
+    def whoami(**headers):
+        return broker.with_headers(**headers).http.get("/v1/whoami")
+
+    assert whoami(x_broker_key=key, authorization="Bearer sk-theirs").json()["tenant"] == "acme"
+    assert whoami(x_broker_key="cb_no", authorization=f"Bearer {key}").status_code == 401
+
+
+def test_a_key_expires_and_makes_none_that_outlives_it(broker):
+    end = datetime.now(UTC) + timedelta(days=1)
+    admin = broker.with_key(expires_at=end.isoformat())
+    for made in (admin.call("key_create"), admin.http.get("/v1/whoami").json()):
+        assert datetime.fromisoformat(made["expires_at"]) == end
+    assert broker.refusal("key_create", expires_at="2001-01-01")[0] == 400
+    broker.sql("UPDATE keys SET expires_at = now()")
+    status, message = admin.refusal("conv_search")
+    assert status == 401 and "expired" in message
+
+
+def test_the_first_key_ends_keyless_access_for_good(database_url, tmp_path):
+    def status(broker, path, **headers):
+        return broker.with_headers(**headers).http.post(path, json={}).status_code
+
+    with running_broker(database_url, tmp_path) as broker:
+        broker.configure(http=AUTO)
+        stored = (tmp_path / "operator.key").read_text().strip()
+        operator = broker.with_headers(x_api_key=stored)
+        operator.call("key_list")
+        made = broker.call("key_create")
+        operator.call("key_revoke", key_id=made["id"])
+        assert "operator.key" in broker.refusal("conv_search")[1]
+    with running_broker(database_url, tmp_path) as broker:
+        broker.configure(http=AUTO)
+        for path in ("/v1/tools/key_list", "/mcp", "/memory/v1/chat/completions"):
+            assert status(broker, path) == status(broker, path, x_api_key="placeholder") == 401
+            assert status(broker, path, x_local_key="guess") == 401
+        for key in (stored, OPERATOR_KEY):
+            assert status(broker, "/v1/tools/key_list", x_api_key=key) == 200
+        broker.configure(http={"keyless": True})
+        assert broker.call("key_list")["keys"]
+
+
+def test_keyless_access_can_be_turned_off_before_any_key(broker):
+    broker.configure(http={"keyless": False})
+    assert broker.refusal("conv_search")[0] == 401
+
+
+def admitted(broker, key="placeholder"):
+    """The role that a chat would be given, or the status of its refusal."""
+    gate = Gate(broker.services, lambda: None, keyless=True)
+    headers = Headers({"host": "localhost", "x-api-key": key})
+    try:
+        return gate.admit(headers, keyless_role="x", correlation_id="", placeholder_keys=True).role
+    except BrokerError as error:
+        return error.status
+
+
+def test_an_outage_does_not_close_a_broker_that_never_had_a_key(broker, postgres):
+    broker.configure(http=AUTO)
+    with refusing_connections(postgres, broker.database_url):
+        assert admitted(broker) == "x"
+
+
+def test_in_an_outage_only_a_key_that_was_lately_verified_works(broker, postgres, monkeypatch):
+    used, unused, revoked = (broker.call("key_create") for _ in range(3))
+    assert admitted(broker, used["key"]) == admitted(broker, revoked["key"]) == "agent"
+    broker.call("key_revoke", key_id=revoked["id"])
+    broker.configure(http=AUTO)
+    with refusing_connections(postgres, broker.database_url):
+        assert admitted(broker, used["key"]) == "agent"
+        assert admitted(broker, unused["key"]) == admitted(broker, revoked["key"]) == 503
+        assert admitted(broker) == 401
+        monkeypatch.setattr(keys, "TRUSTED_SECONDS", 0)
+        assert admitted(broker, used["key"]) == 503

@@ -14,6 +14,8 @@ from context_broker.runtime.local import open_broker
 OPERATOR_KEY = "the-operator-key-for-tests"
 QUICK = {
     "embeddings": {"provider": "none"},
+    # Most tests make keys, and go on as the operator with none.
+    "http": {"keyless": True},
     "tuning": {
         "retry_backoff_seconds": 0.02,
         "worker_poll_interval_seconds": 0.2,
@@ -56,7 +58,9 @@ class Broker(Caller):
 
     def configure(self, **sections):
         tuning = QUICK["tuning"] | sections.get("tuning", {})
-        self.settings_file.write_text(yaml.safe_dump(QUICK | sections | {"tuning": tuning}))
+        http = QUICK["http"] | sections.get("http", {})
+        merged = QUICK | sections | {"tuning": tuning, "http": http}
+        self.settings_file.write_text(yaml.safe_dump(merged))
 
     def with_headers(self, **headers):
         named = {name.replace("_", "-"): value for name, value in headers.items()}
@@ -95,7 +99,8 @@ def running_broker(database_url, directory, *, keyless=True):
         open_broker(directory, settings_file, database_url) as local,
     ):
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        http = server.http_server(local.services, OPERATOR_KEY, keyless=keyless)
+        gate = server.gate_for(local.services, directory, OPERATOR_KEY, loopback=keyless)
+        http = server.http_server(gate)
         thread = threading.Thread(target=http.run, args=([listener],))
         thread.start()
         broker = Broker(url, local, settings_file, database_url)

@@ -24,10 +24,23 @@ log = logging.getLogger(__name__)
 # Runs a tool wherever it lives, and gives its result as JSON.
 ToolRunner = Callable[[str, Any, Caller], bytes]
 
+# What a key that is confined to a project may not call, and why.
+_BEYOND_A_PROJECT = {
+    "audit_search": "the audit trail does not record projects",
+    "conv_briefing": "it shows the user's whole profile",
+    "events_list": "events do not record projects",
+    "graph_rebuild": "it acts on every project",
+    "import_records": "a bundle names its own projects",
+    "upkeep_run": "it acts on every project",
+    "user_erase": "it erases a user from every project",
+}
+
 
 def may_call(caller: Caller, tool: Tool, settings: AccessSettings) -> bool:
     if caller.is_operator:
         return True
+    if caller.key_project and tool.name in _BEYOND_A_PROJECT:
+        return False
     role = settings.roles.get(caller.role)
     return (
         role is not None
@@ -37,6 +50,8 @@ def may_call(caller: Caller, tool: Tool, settings: AccessSettings) -> bool:
 
 
 def require_access(caller: Caller, tool: Tool, settings: AccessSettings) -> None:
+    if caller.key_project and (reason := _BEYOND_A_PROJECT.get(tool.name)):
+        raise Forbidden(f"{tool.name}: {reason}. Use a key that is not confined to a project.")
     if not may_call(caller, tool, settings):
         raise Forbidden(
             f"The role '{caller.role}' may not call {tool.name}. Use a key whose role has "

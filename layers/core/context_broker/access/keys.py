@@ -5,10 +5,11 @@ import hmac
 import secrets
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from context_broker.core.caller import DEFAULT_TENANT, DEPLOYMENT, OPERATOR, Caller
 from context_broker.core.errors import Unauthenticated, Unavailable
@@ -32,11 +33,11 @@ def digest(key: str) -> bytes:
 
 def is_ours(key: str, operator_key: str | None) -> bool:
     """Whether it is meant as one of this broker's keys, valid or not."""
-    return key.startswith(PREFIX) or _is_operators(key, operator_key)
+    return key.startswith(PREFIX) or is_same(key, operator_key)
 
 
-def _is_operators(key: str, operator_key: str | None) -> bool:
-    return bool(operator_key and hmac.compare_digest(digest(key), digest(operator_key)))
+def is_same(key: str, other: str | None) -> bool:
+    return bool(other and hmac.compare_digest(digest(key), digest(other)))
 
 
 class _Verified(NamedTuple):
@@ -47,6 +48,19 @@ class _Verified(NamedTuple):
 
 # By the digest of the key. A database and its hasty view share their `faults`.
 _verified: WeakKeyDictionary[Faults, dict[bytes, _Verified]] = WeakKeyDictionary()
+_with_keys: WeakSet[Faults] = WeakSet()
+
+
+def note_one(db: Database) -> None:
+    _with_keys.add(db.faults)
+
+
+def any_made(db: Database) -> bool:
+    """Whether there has ever been a key. While the database is away, its last answer stands."""
+    with suppress(Unavailable):
+        if db.faults not in _with_keys and db.rows(DEPLOYMENT, SQL["any_key"]):
+            note_one(db)
+    return db.faults in _with_keys
 
 
 def identify(db: Database, key: str, operator_key: str | None) -> Caller:
@@ -54,7 +68,7 @@ def identify(db: Database, key: str, operator_key: str | None) -> Caller:
 
     Only while the database cannot say does a key that it lately knew go on working.
     """
-    if _is_operators(key, operator_key):
+    if is_same(key, operator_key):
         return Caller(DEFAULT_TENANT, OPERATOR, credential=OPERATOR)
     if not key.startswith(PREFIX):
         raise Unauthenticated(UNKNOWN)
@@ -69,7 +83,10 @@ def identify(db: Database, key: str, operator_key: str | None) -> Caller:
             known.pop(name, None)
             raise Unauthenticated(UNKNOWN)
         [(tenant, role, user, agent, project, id_, expires_at)] = rows
-        caller = Caller(tenant, role, user, agent, project, credential=id_, key_id=id_)
+        caller = Caller(
+            tenant, role, user, agent, project, credential=id_, key_id=id_, key_project=project
+        )
+        note_one(db)
         found = known[name] = _Verified(caller, expires_at, time.time())
     if found.expires_at and found.expires_at <= datetime.now(UTC):
         raise Unauthenticated("The key has expired. An admin can make another with key_create.")

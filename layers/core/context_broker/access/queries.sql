@@ -17,14 +17,12 @@ FROM keys WHERE digest = %(digest)s AND revoked_at IS NULL;
 SELECT id, tenant, prefix, role, name, agent, user_id, project, created_at, expires_at, revoked_at
 FROM keys
 WHERE (%(agent)s::text IS NULL OR agent = %(agent)s)
-  AND (%(project)s::text IS NULL OR project = %(project)s)
 ORDER BY created_at, id
 LIMIT %(limit)s OFFSET %(offset)s;
 
 -- name: revoke_key
 UPDATE keys SET revoked_at = coalesce(revoked_at, now())
 WHERE IN_SCOPE AND id = %(id)s AND (%(agent)s::text IS NULL OR agent = %(agent)s)
-  AND (%(project)s::text IS NULL OR project = %(project)s)
 RETURNING id, tenant, prefix, role, name, agent, user_id, project, created_at, expires_at, revoked_at;
 
 -- name: revoke_users

@@ -70,7 +70,7 @@ def key_create(request: CreateKey, caller: Caller, services: Services) -> NewKey
         raise InvalidInput("expires_at: that time has passed. Give a later one, or leave it out.")
     key = keys.generate()
     parameters = {
-        "project": narrow("project", caller.project, request.project),
+        "project": narrow("project", caller.key_project, request.project),
         "expires_at": request.expires_at,
         "maker": caller.key_id,
         "user": caller.user_for(request.user_id),
@@ -82,6 +82,7 @@ def key_create(request: CreateKey, caller: Caller, services: Services) -> NewKey
     }
     with services.db.connect(_scope(caller, request.tenant or caller.tenant)) as session:
         [record] = session.records(Key, SQL["create_key"], parameters)
+    keys.note_one(services.db)
     return NewKey(**dict(record), key=key)
 
 
@@ -99,12 +100,7 @@ class Keys(Page):
 @tool(access=Access.ADMIN, toolsets=["admin"], read_only=True)
 def key_list(request: ListKeys, caller: Caller, services: Services) -> Keys:
     """List keys, oldest first. The keys themselves are not stored, so they are not shown."""
-    parameters = {
-        "agent": caller.agent,
-        "project": caller.project,
-        "limit": request.limit + 1,
-        "offset": request.offset,
-    }
+    parameters = {"agent": caller.agent, "limit": request.limit + 1, "offset": request.offset}
     with services.db.connect(_scope(caller, request.tenant)) as session:
         found = session.records(Key, SQL["list_keys"], parameters)
     return Keys(keys=found[: request.limit], has_more=len(found) > request.limit)
@@ -119,9 +115,7 @@ def key_revoke(request: RevokeKey, caller: Caller, services: Services) -> Key:
     """Revoke a key. It stops working at once."""
     with services.db.connect(caller.oversight) as session:
         revoked = session.record(
-            Key,
-            SQL["revoke_key"],
-            {"agent": caller.agent, "project": caller.project, "id": request.key_id},
+            Key, SQL["revoke_key"], {"agent": caller.agent, "id": request.key_id}
         )
     if revoked is None:
         raise NotFound(f"key_id: {request.key_id} was not found. key_list shows the keys.")

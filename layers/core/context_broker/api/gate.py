@@ -18,6 +18,12 @@ from context_broker.db.database import Database
 
 # It leaves the usual headers free for a provider's key.
 KEY_HEADER = "x-broker-key"
+# With the data directory's key in it, a request is let in as one with no key would once have been.
+LOCAL_HEADER = "x-local-key"
+_CLOSED = (
+    "This broker needs a key: {why}. Send it as `Authorization: Bearer KEY`. The operator's is in "
+    "operator.key in the data directory, and `context-broker keys create` makes others."
+)
 # A request that a proxy passed on came from another machine, whatever address it arrived at.
 _FORWARDED = ("forwarded", "x-forwarded-for", "x-real-ip")
 _CORRELATION_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
@@ -30,6 +36,8 @@ class Gate:
     # Only for a server that is bound to a loopback address. The peer's address proves nothing.
     keyless: bool = False
     reply_bytes: int = limits.BODY_BYTES
+    # The data directory's, for such a server. It is the operator's too.
+    local_key: str | None = None
 
     def admit(
         self,
@@ -74,19 +82,34 @@ class Gate:
     def identify(self, key: str, db: Database | None = None) -> Caller:
         """Whose key or token this is."""
         db, operator_key = db or self.services.db, self.operator_key()
+        if keys.is_same(key, self.local_key):
+            operator_key = key
         if self._is_token(key) and not keys.is_ours(key, operator_key):
             return sign_in.identify(db, key, ApiSettings.of(self.services).sign_in)
         return keys.identify(db, key, operator_key)
+
+    def why_key_is_needed(self) -> str | None:
+        """Even from this machine, where a reverse proxy's requests look like any other."""
+        match ApiSettings.of(self.services).http.keyless:
+            case False:
+                return "http.keyless is false"
+            case "auto" if keys.any_made(self.services.db.hasty):
+                return "one has been made (see http.keyless)"
+        return None
 
     def _is_token(self, key: str) -> bool:
         return sign_in.is_token(key) and ApiSettings.of(self.services).sign_in.issuer is not None
 
     def _is_meant(self, key: str) -> bool:
-        return self._is_token(key) or keys.is_ours(key, self.operator_key())
+        is_ours = keys.is_ours(key, self.operator_key()) or keys.is_same(key, self.local_key)
+        return is_ours or self._is_token(key)
 
     def _keyless(self, headers: Headers, role: str) -> Caller:
         if not self.keyless or any(name in headers for name in _FORWARDED):
             raise Unauthenticated
+        is_local = keys.is_same(headers.get(LOCAL_HEADER, ""), self.local_key)
+        if not is_local and (why := self.why_key_is_needed()):
+            raise Unauthenticated(_CLOSED.format(why=why))
         if not names_loopback("//" + headers.get("host", "")):
             raise Forbidden("Host: without a key, use localhost or 127.0.0.1. Or send a key.")
         self._check_origin(headers)

@@ -1,6 +1,6 @@
 """The settings of the HTTP routes."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -12,6 +12,7 @@ HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 
 
 class Http(Input):
+    keyless: Literal["auto"] | bool = "auto"
     allowed_origins: list[Url] = Field(default_factory=list)
     user_headers: list[HeaderName] = Field(default_factory=lambda: ["X-OpenWebUI-User-Id"])
     conversation_headers: list[HeaderName] = Field(default_factory=lambda: ["X-OpenWebUI-Chat-Id"])

@@ -27,8 +27,8 @@ RequestId = str | int
 @dataclass(frozen=True, slots=True)
 class Bridge:
     http: httpx2.Client
-    # Asked before every request, since a local broker may have been replaced.
-    locate: Callable[[], str]
+    # Its address, and headers for it. Asked before every request: it may have been replaced.
+    locate: Callable[[], tuple[str, dict[str, str]]]
     restarts: bool
     output: IO[bytes]
     _writing: threading.Lock = field(default_factory=threading.Lock)
@@ -79,9 +79,10 @@ class Bridge:
         is_harmless = isinstance(message, dict) and message.get("method") != "tools/call"
         deadline = time.monotonic() + RECONNECT_SECONDS * self.restarts
         while True:
-            url = self.locate()
+            url, headers = self.locate()
             try:
-                return self.http.post(f"{url}/mcp", content=line, headers=headers_for(message))
+                headers = {**headers_for(message), **headers}
+                return self.http.post(f"{url}/mcp", content=line, headers=headers)
             except httpx2.TransportError as error:
                 cause = type(error).__name__
                 unsent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)

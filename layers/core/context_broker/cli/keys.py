@@ -18,6 +18,7 @@ _COLUMNS = {
     "Name": "name",
     "User": "user_id",
     "Agent": "agent",
+    "Project": "project",
 }
 
 
@@ -33,6 +34,10 @@ def keys(
     name: Annotated[str | None, typer.Option(help="A note of what a new key is for.")] = None,
     user: Annotated[str | None, typer.Option(help="Confine a new key to this user.")] = None,
     agent: Annotated[str | None, typer.Option(help="The agent that a new key acts as.")] = None,
+    project: Annotated[str | None, typer.Option(help="Confine a new key to this project.")] = None,
+    expires: Annotated[
+        str | None, typer.Option(help="A new key's last day, such as 2030-06-30, or a time.")
+    ] = None,
     url: Url = DEFAULT_URL,
     key: Key = None,
     as_json: AsJson = False,
@@ -45,7 +50,15 @@ def keys(
         raise typer.BadParameter("`revoke` takes one key; `list` and `create` take only options.")
     with connected(url, key) as broker:
         if action == "create":
-            made = broker.key_create(tenant=tenant, role=role, name=name, agent=agent, user_id=user)
+            made = broker.key_create(
+                tenant=tenant,
+                role=role,
+                name=name,
+                agent=agent,
+                user_id=user,
+                project=project,
+                expires_at=expires,
+            )
             # Alone on stdout, for KEY=$(context-broker keys create).
             say_json(made) if as_json else say(made.key)
             if not as_json:
@@ -58,7 +71,10 @@ def keys(
     elif revoked:
         say(f"Revoked {_described(revoked)}.")
     elif found:
-        say_table([*_COLUMNS, "Made", "Revoked"], map(_row, found))
+        # Empty columns are left out, or the rest would not fit a terminal.
+        columns = zip([*_COLUMNS, "Made", "Expires", "Revoked"], *map(_row, found), strict=True)
+        headings, *rows = zip(*(each for each in columns if any(each[1:])), strict=True)
+        say_table(list(headings), map(list, rows))
     else:
         say("There are no keys. `context-broker keys create` makes one.")
 
@@ -77,5 +93,7 @@ def _described(record: "models.Key | models.NewKey") -> str:
 
 
 def _row(record: "models.Key") -> list[object]:
-    days = (time and time.date() for time in (record.created_at, record.revoked_at))
+    days = (
+        time and time.date() for time in (record.created_at, record.expires_at, record.revoked_at)
+    )
     return [*(getattr(record, field) for field in _COLUMNS.values()), *days]

@@ -66,6 +66,7 @@ def mcp(
     """
     from context_broker.cli.bridge import Bridge
     from context_broker.cli.client import Remote
+    from context_broker.cli.hooks.connection import without_a_key
     from context_broker.cli.on_demand import OnDemand
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Nothing here needs tidying.
@@ -89,7 +90,11 @@ def mcp(
                     f"Cannot use {local.data_dir} for data: {error.strerror}."
                 ) from None
             stack.callback(local.recover)
-        locate = local.url if is_local else lambda: str(http.base_url).rstrip("/")
+
+        def locate() -> tuple[str, dict[str, str]]:
+            address = local.url() if is_local else str(http.base_url).rstrip("/")
+            return (address, {}) if remote.key else without_a_key(address, str(local.data_dir))
+
         output = stack.enter_context(_protocol_output())
         Bridge(http, locate, restarts=is_local, output=output).run(sys.stdin.buffer)
 
@@ -110,7 +115,7 @@ def checked_name(flag: str, value: str) -> str:
 def _connected(file: Path) -> tuple[str, str | None, Path | None, str | None, str]:
     try:
         given = json.loads(file.read_bytes())
-        data_dir = Path(given["data_dir"]) if given["data_dir"] else None
+        data_dir = Path(named) if (named := given["data_dir"] or given.get("key_dir")) else None
         return given["url"] or DEFAULT_URL, given["key"], data_dir, given["user"], given["login"]
     except (OSError, ValueError, LookupError, TypeError):
         raise InvalidInput(f"{file} cannot be read. Run `context-broker connect` again.") from None

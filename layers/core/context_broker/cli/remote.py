@@ -65,16 +65,16 @@ def reached(
 ) -> Iterator["Remote"]:
     from context_broker.cli.client import START_ONE, Remote
 
+    directory = data_directory(data_dir)
     with ExitStack() as stack:
         if url == DEFAULT_URL:
-            directory = data_directory(data_dir)
             if presence.look(directory).is_alive:
                 with suppress(OSError):  # Another account's broker can be used, but not kept up.
                     stack.enter_context(presence.attending(directory))
             if not (noted := presence.look(directory).url) and named_data_dir(data_dir):
                 raise Unavailable(f"No broker is serving {directory}. {START_ONE}")
             url = noted or USUAL_URL
-        yield stack.enter_context(Remote(url, key, retries))
+        yield stack.enter_context(Remote(url, key, retries, directory))
 
 
 @contextmanager

@@ -86,9 +86,14 @@ def _run(
             if os.environ.get(server.OPERATOR_KEY_VARIABLE):
                 key_place = Path(server.OPERATOR_KEY_VARIABLE)
             access = f"by key; the operator's is in {key_place}"
+            gate = server.gate_for(broker.services, data_dir, key, loopback=keyless)
+            if keyless and not gate.why_key_is_needed():
+                access = "no key needed from this machine"
             # A client can start this same broker again only if it is keyless and embedded.
             finding = ["--url", nearby] if database_url or not keyless else _flags(data_dir, config)
-            http = server.http_server(broker.services, key, keyless=keyless)
+            if database_url and keyless:
+                finding += ["--data-dir", str(data_dir)]  # Its key is there.
+            http = server.http_server(gate)
             presence.announce(nearby, on_demand=linger is not None)
             typer.echo(
                 f"Context Broker is serving on {url}\n"
@@ -98,7 +103,7 @@ def _run(
                 f"  REST      {url}/v1/tools/NAME (see {url}/openapi.json)\n"
                 f"  Data      {'DATABASE_URL' if database_url else data_dir}\n"
                 f"  Settings  {config or 'config.yml, whenever it exists'}\n"
-                f"  Access    {'no key needed from this machine' if keyless else access}\n\n"
+                f"  Access    {access}\n\n"
                 f"For an MCP client, such as in ~/.cursor/mcp.json or Claude Code's .mcp.json:\n"
                 f"{_snippet(finding, keyless=keyless)}"
             )

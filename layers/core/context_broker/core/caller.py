@@ -17,6 +17,8 @@ class Scope:
 
     tenant: str | Every
     user: str | Every | None
+    # Only that project's records. A request's own scope comes from its caller, which sets this.
+    project: str | None = None
 
 
 DEPLOYMENT = Scope(EVERY, EVERY)
@@ -51,6 +53,8 @@ class Caller:
     key_id: str | None = None
     # Whether its key or token is that user's own, and no app's or admin's that only names them.
     is_its_user: bool = False
+    # The project that its key is confined to. `project` alone hides no conversation.
+    key_project: str | None = None
 
     @property
     def is_operator(self) -> bool:
@@ -59,12 +63,12 @@ class Caller:
     @property
     def scope(self) -> Scope:
         """A caller who is confined to no user reaches every user of its tenant."""
-        return Scope(self.tenant, EVERY if self.user is None else self.user)
+        return Scope(self.tenant, EVERY if self.user is None else self.user, self.key_project)
 
     @property
     def own_scope(self) -> Scope:
         """For what goes into a prompt: with no user, it is no user's records."""
-        return Scope(self.tenant, self.user)
+        return Scope(self.tenant, self.user, self.key_project)
 
     @property
     def oversight(self) -> Scope:

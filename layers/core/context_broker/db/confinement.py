@@ -1,8 +1,9 @@
 """Confining a statement to a scope.
 
 Each table that it reads is replaced by a CTE of the same name, which holds only the scope's rows
-and which PostgreSQL inlines. So a read needs to say nothing of its tenant or user. A CTE cannot be
-changed or locked, so an UPDATE, a DELETE or a lock must say `WHERE IN_SCOPE`, or it is refused.
+and which PostgreSQL inlines. So a read needs to say nothing of its tenant, user or project. A CTE
+cannot be changed or locked, so an UPDATE, a DELETE or a lock must say `WHERE IN_SCOPE`, or it is
+refused.
 """
 
 import re
@@ -17,6 +18,17 @@ from context_broker.db.migrations import shipped
 _UNSCOPED = {"embedding_models", "provider_problems", "brokered_servers", "brokered_tools"}
 # In these, a row with no user is for every user.
 _SHARED = {"traces", "guidance"}
+# A user's projects share these rows, so a project sees one only through a fact of its own.
+_THROUGH_FACTS = {
+    "entities": "f.subject_id = {row}.id OR f.object_id = {row}.id",
+    "memories": "f.collection = {row}.collection",
+}
+# These have users and no project, and no tool lists them for a project's key. Any other table
+# of that kind is closed to a project's session.
+_BOOKKEEPING = {
+    *("events", "graph_changes", "pending_replies", "window_states"),
+    *("tool_intents", "tool_links", "tool_offers"),
+}
 _MARK = "IN_SCOPE"
 _TOKEN = re.compile(r"--[^\n]*|/\*.*?\*/|'[^']*'|%\(\w+\)[sb]|\w+|[(),.:]", re.S)
 # The patterns below read a statement with these in capitals, and all other words in lower case.
@@ -45,31 +57,50 @@ class Unconfined(Exception):
 def confined(sql: str, scope: Scope) -> str:
     if scope.tenant is EVERY:
         return sql.replace(_MARK, "true")
-    return _confined(sql, "every" if scope.user is EVERY else "one" if scope.user else "none")
+    users: Users = "every" if scope.user is EVERY else "one" if scope.user else "none"
+    return _confined(sql, users, scope.project is not None)
 
 
 @cache
-def _tables() -> dict[str, bool]:
-    """Every tenant's table, and whether its rows have users. A new table joins by itself."""
-    tables: dict[str, bool] = {}
+def _tables() -> dict[str, set[str]]:
+    """Every tenant's table, and its columns that name an owner. A new table joins by itself."""
+    tables: dict[str, set[str]] = {}
     for migration in shipped():
         pattern = r"(?:CREATE (?:UNLOGGED )?|ALTER )TABLE (\w+)(.*?);$"
         for name, columns in re.findall(pattern, migration.sql, re.S | re.M):
-            tables[name] = tables.get(name, False) or " user_id text" in columns
-    return {name: has_users for name, has_users in tables.items() if name not in _UNSCOPED}
+            tables.setdefault(name, set()).update(re.findall(r" (user_id|project) text", columns))
+    return {name: owners for name, owners in tables.items() if name not in _UNSCOPED}
 
 
 def all_tables() -> list[str]:
     return [*_tables(), *_UNSCOPED]
 
 
-def _condition(table: str, row: str, users: Users) -> str:
-    tenant = f"{row}.tenant = %(tenant)s"
-    if users == "every" or not _tables()[table]:
-        return tenant
-    owners = [f"{row}.user_id = %(scope_user)s"] * (users == "one")
-    owners += [f"{row}.user_id IS NULL"] * (users == "none" or table in _SHARED)
-    return f"{tenant} AND ({' OR '.join(owners)})"
+def _condition(table: str, row: str, users: Users, in_project: bool, *, reads: bool) -> str:
+    conditions, owners = [f"{row}.tenant = %(tenant)s"], _tables()[table]
+    if users != "every" and "user_id" in owners:
+        either = [f"{row}.user_id = %(scope_user)s"] if users == "one" else []
+        if users == "none" or table in _SHARED:
+            either.append(f"{row}.user_id IS NULL")
+        conditions.append(f"({' OR '.join(either)})")
+    if in_project and owners and table not in _BOOKKEEPING:
+        conditions.append(f"({_in_project(table, row, reads=reads)})")
+    return " AND ".join(conditions)
+
+
+def _in_project(table: str, row: str, *, reads: bool) -> str:
+    """A project changes only its own rows. It also reads the lessons that are for everyone."""
+    either = [f"{row}.project = %(scope_project)s"] if "project" in _tables()[table] else []
+    if reads and table in _SHARED:
+        either.append(f"{row}.project IS NULL AND {row}.user_id IS NULL")
+    if reads and table in _THROUGH_FACTS:
+        either.append(
+            "EXISTS (SELECT FROM facts f WHERE f.tenant = %(tenant)s"
+            f" AND f.project = %(scope_project)s AND ({_THROUGH_FACTS[table].format(row=row)}))"
+        )
+    if not either:
+        raise Unconfined(f"The rows of {table} have no project, so a project cannot reach them.")
+    return " OR ".join(either)
 
 
 def _levels(sql: str) -> Iterator[tuple[str, int | None]]:
@@ -105,7 +136,7 @@ def _require_plain(words: str) -> None:
 
 
 @lru_cache(maxsize=2_048)
-def _confined(sql: str, users: Users) -> str:
+def _confined(sql: str, users: Users, in_project: bool) -> str:
     levels, tables = list(_levels(sql)), _tables()
     read = {name for words, _ in levels for name in _read(words)}
     locked = {m[1] for words, _ in levels if _LOCK.search(words) for m in _FROM.finditer(words)}
@@ -118,13 +149,15 @@ def _confined(sql: str, users: Users) -> str:
         if is_joined or len(reached) > 1 or (reached and not _GUARDED.search(words)):
             raise Unconfined(f"Begin its WHERE with {_MARK}, and put any OR in brackets: {words}")
         if reached:
-            marks[mark or 0] = _condition(reached[0][1], reached[0][2] or reached[0][1], users)
+            table, alias = reached[0].groups()
+            marks[mark or 0] = _condition(table, alias or table, users, in_project, reads=False)
     for start, condition in sorted(marks.items(), reverse=True):
         sql = sql[:start] + condition + sql[start + len(_MARK) :]
     if not (hidden := sorted(read - locked)):
         return sql
     ctes = ", ".join(
-        f"{name} AS NOT MATERIALIZED (SELECT * FROM {name} t WHERE {_condition(name, 't', users)})"
+        f"{name} AS NOT MATERIALIZED (SELECT * FROM {name} t"
+        f" WHERE {_condition(name, 't', users, in_project, reads=True)})"
         for name in hidden
     )
     if (opening := _WITH.match(sql)) and opening[1]:  # Each CTE would then read itself.

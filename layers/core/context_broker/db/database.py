@@ -120,7 +120,12 @@ class Session:
     def bound(self, sql: str, parameters: Parameters | None) -> tuple[str, Parameters | None]:
         scope = self.scope
         if scope.tenant is not EVERY:
-            parameters = {**(parameters or {}), "tenant": scope.tenant, "scope_user": scope.user}
+            parameters = {
+                **(parameters or {}),
+                "tenant": scope.tenant,
+                "scope_user": scope.user,
+                "scope_project": scope.project,
+            }
         return confined(sql, scope), parameters
 
 

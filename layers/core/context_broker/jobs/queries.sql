@@ -144,7 +144,7 @@ WHERE IN_SCOPE AND error IS NOT NULL AND (%(kind)s::text IS NULL OR kind = %(kin
 RETURNING tenant, kind, subject, correlation_id;
 
 -- name: visible
--- A caller who is confined to a user sees the jobs of that user's conversations and facts.
+-- A caller who is confined to a user or a project sees the jobs of its conversations and facts.
 subject IN (SELECT id::text FROM conversations UNION ALL SELECT collection::text FROM memories);
 
 -- name: hold_epoch

@@ -44,7 +44,8 @@ class JobsStatus(Output):
 
 
 def _visible(name: str, scope: Scope) -> str:
-    return SQL[name].format(visible="true" if scope.user is EVERY else SQL["visible"])
+    sees_all = scope.user is EVERY and scope.project is None
+    return SQL[name].format(visible="true" if sees_all else SQL["visible"])
 
 
 def status_of(services: Services, scope: Scope) -> JobsStatus:

@@ -163,7 +163,9 @@ def knowledge_add(request: AddMemory, caller: Caller, services: Services) -> Add
             ledger.label(change, id_, pinned=False, metadata=None)
         [memory] = load(change.tx, [id_])
     now, project = datetime.now(UTC), statement.project
-    wanted = FactFilter(caller.tenant, statement.user, now, within_project=project)
+    wanted = FactFilter(
+        caller.tenant, statement.user, now, within_project=project, key_project=caller.key_project
+    )
     rivals = [Rival(id=m.id, content=m.content) for m in may_contradict(services, wanted, memory)]
     return AddedMemory(**vars(memory), was_collapsed=False, may_contradict=rivals)
 

@@ -146,4 +146,10 @@ def _whose(source: Source) -> FactFilter:
         sender = next((turn.sender for turn in turns if turn.role == "user"), "user")
         rows = source.services.db.rows(caller.scope, SQL["flow"], {"id": window.conversation_id})
         user = owner_of(window.conversation_id, None, rows[0][0] if rows else None, sender)
-    return FactFilter(caller.tenant, user, datetime.now(UTC), within_project=source.project)
+    return FactFilter(
+        caller.tenant,
+        user,
+        datetime.now(UTC),
+        within_project=source.project,
+        key_project=caller.key_project,
+    )

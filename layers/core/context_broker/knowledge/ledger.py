@@ -124,7 +124,7 @@ def label(
 
 def open_memories(change: Change, users: Iterable[str]) -> None:
     for user in users:
-        FACTS.open(change.tx, user)
+        FACTS.open(change.tx.of_every_user(), user)
 
 
 def withdraw(change: Change, statement_ids: Collection[int]) -> int:
@@ -148,6 +148,8 @@ def reconcile(
     `shrunk` are facts that have lost statements to a deletion or to another slot. `added` are
     new statements, if those are all that has changed.
     """
+    # A slot is one project's, but the entities and the index are shared by all of a user's.
+    change = replace(change, tx=change.tx.of_every_user())
     single_valued = KnowledgeSettings.of(change.services).knowledge.single_valued
     patterns = [relation_of(as_predicate(predicate))[0] for predicate in single_valued]
     wanted: defaultdict[str, list[_Fact]] = defaultdict(list)

@@ -110,14 +110,16 @@ class FactFilter:
     topic: str | None = None
     # As JSON.
     metadata: str | None = None
+    # The caller's. Then not even the facts of no project are seen.
+    key_project: str | None = None
 
     @property
     def scope(self) -> Scope:
-        return Scope(self.tenant, self.user)
+        return Scope(self.tenant, self.user, self.key_project)
 
     @property
     def is_selective(self) -> bool:
-        return any((self.project, self.topic, self.metadata))
+        return any((self.project, self.topic, self.metadata, self.key_project))
 
     @property
     def sql(self) -> str:

@@ -43,7 +43,14 @@ class Choice(OfUser):
         narrow("project", caller.project, self.project)
         user, metadata = self.user(caller), as_json(self.metadata) if self.metadata else None
         return FactFilter(
-            caller.tenant, user, as_of, self.project, caller.project, self.topic, metadata
+            caller.tenant,
+            user,
+            as_of,
+            self.project,
+            caller.project,
+            self.topic,
+            metadata,
+            caller.key_project,
         )
 
 

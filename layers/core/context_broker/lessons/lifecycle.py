@@ -1,7 +1,9 @@
 """From outcomes to guidance: merging, promoting, demoting and bundling."""
 
+from dataclasses import replace
 from uuid import UUID
 
+from context_broker.core.errors import Forbidden
 from context_broker.core.services import Services
 from context_broker.events.outbox import Change, changing
 from context_broker.jobs.kinds import Job
@@ -24,6 +26,8 @@ GENERALISING_JOB = "generalising"
 def validate(change: Change, visibility: Visibility, trace_id: UUID, success: bool) -> Trace:
     """A lesson that no longer holds is withdrawn at once. A new one waits for consolidation."""
     trace = traces.get(change.tx, visibility, trace_id)
+    if visibility.caller.key_project not in (None, trace.project):
+        raise Forbidden("trace_id: it is for every project, so one project's key cannot change it.")
     outcome = {"success": success, "step": SUCCESS_STEP if success else FAILURE_STEP}
     change.tx.run(traces.SQL["validate"], {"id": trace.id} | outcome)
     change.announce("trace.updated", trace.user_id, trace.id)
@@ -34,6 +38,8 @@ def validate(change: Change, visibility: Visibility, trace_id: UUID, success: bo
 
 def consolidate(change: Change, visibility: Visibility) -> int:
     """One slice of the visible traces. Gives the number of changes, which is 0 once settled."""
+    # It does only what upkeep would, so a project's key may settle shared lessons too.
+    change = replace(change, tx=change.tx.within(replace(change.tx.scope, project=None)))
     where = visibility.parameters | {"limit": SLICE, "only": None}
     changes = 0
     while changes < SLICE and (merged := change.tx.rows(SQL["merge_one"], where)):
@@ -58,7 +64,8 @@ def tend(job: Job, services: Services) -> bool:
 
 def bundle(change: Change) -> int:
     """Keep one skill for each concept that two learnt rules of a project share."""
-    differences = change.tx.of_every_user().rows(SQL["bundles_due"])
+    change = replace(change, tx=change.tx.of_every_user())
+    differences = change.tx.rows(SQL["bundles_due"])
     guidance.delete(change, [id_ for id_, _, _ in differences if id_])
     for id_, project, concept in differences:
         if id_ is None:

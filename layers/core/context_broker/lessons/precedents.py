@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import replace
 
-from context_broker.core.caller import Caller
+from context_broker.core.caller import Caller, Scope
 from context_broker.core.services import Services
 from context_broker.db.database import as_json
 from context_broker.events.outbox import changing
@@ -31,7 +31,10 @@ def link_next(services: Services, visibility: Visibility, limit: int = LINKED_A_
         waiting = session.records(Trace, traces.SQL["unlinked"], page)
     for trace in waiting:
         found = as_json(_precedents(services, tenant, trace))
-        with services.db.transaction(visibility.scope) as tx, changing(tx, services):
+        with (
+            services.db.transaction(Scope(tenant, visibility.scope.user)) as tx,
+            changing(tx, services),
+        ):
             tx.run(traces.SQL["link"], {"id": trace.id, "found": found})
     return len(waiting) == limit
 

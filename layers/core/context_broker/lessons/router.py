@@ -89,7 +89,11 @@ def route_task(request: RouteTask, caller: Caller, services: Services) -> Route:
     memories: list[ScoredMemory] = []
     if (user := visibility.caller.user) and most.memory:
         wanted = FactFilter(
-            caller.tenant, user, datetime.now(UTC), within_project=visibility.caller.project
+            caller.tenant,
+            user,
+            datetime.now(UTC),
+            within_project=visibility.caller.project,
+            key_project=caller.key_project,
         )
         memories, more = find_facts(
             services,

@@ -151,8 +151,11 @@ def trace_delete(request: OneTrace, caller: Caller, services: Services) -> Delet
         trace = traces.get(
             change.tx, Visibility(caller, LessonSettings.of(services)), request.trace_id
         )
-        if caller.user not in (None, trace.user_id):
-            raise Forbidden("trace_id: it is shared, so a request for one user cannot erase it.")
+        if caller.user not in (None, trace.user_id) or caller.key_project not in (
+            None,
+            trace.project,
+        ):
+            raise Forbidden("trace_id: it is shared, so one user or project cannot erase it.")
         merged = change.tx.rows(SQL["merged_into"], {"id": trace.id})
         traces.delete(change, [trace.id, *(id_ for (id_,) in merged)])
         lifecycle.bundle(change)

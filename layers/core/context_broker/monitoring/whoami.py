@@ -1,5 +1,6 @@
 """What a caller is and may do, and whether what it can see has changed."""
 
+from datetime import datetime
 from hashlib import sha256
 
 from pydantic import Field
@@ -21,6 +22,8 @@ class Identity(Output):
     role: str
     user_id: str | None = Field(description="The one user that the caller is confined to.")
     agent: str | None
+    project: str | None = Field(description="The one project that the key is confined to.")
+    expires_at: datetime | None = Field(description="When the key stops working.")
     key_name: str | None = Field(description="The key's name, or if it has none its prefix.")
     tools: list[str] = Field(description="Those that the caller may call.")
     build_types: list[str]
@@ -32,7 +35,7 @@ class Identity(Output):
 def identity_of(services: Services, caller: Caller) -> Identity:
     access = AccessSettings.of(services)
     with services.db.connect(caller.scope) as session:
-        [(key_name, *changes)] = session.rows(SQL["whoami"], {"key": caller.key_id})
+        [(key_name, expires_at, *changes)] = session.rows(SQL["whoami"], {"key": caller.key_id})
     jobs = status_of(services, caller.oversight)
     states = {
         "conversations": changes[:-1],
@@ -44,6 +47,8 @@ def identity_of(services: Services, caller: Caller) -> Identity:
         role=caller.role,
         user_id=caller.user,
         agent=caller.agent,
+        project=caller.key_project,
+        expires_at=expires_at,
         key_name=key_name,
         tools=[name for name, t in services.catalog.tools.items() if may_call(caller, t, access)],
         build_types=list(WindowSettings.of(services).build_types),

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from ipaddress import ip_address
@@ -50,26 +51,40 @@ def url_from_here(listener: socket.socket) -> str:
     return url_of({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), listener)
 
 
+def gate_for(services: Services, data_dir: Path, key: str | None, *, loopback: bool) -> Gate:
+    """`key` is from `operator_key`."""
+    keys.any_made(services.db)  # Now, since the database may be away at the first request.
+    local_key = None
+    if loopback:
+        with suppress(OSError):  # With DATABASE_URL, the directory may not be ours to write.
+            local_key = _stored_key(data_dir)
+    return Gate(services, lambda: key, keyless=loopback, local_key=local_key)
+
+
 def operator_key(data_dir: Path, *, required: bool) -> str | None:
-    """From the environment, or else from the data directory, where it is made on first need."""
+    """From the environment, or else if one is `required`, from the data directory."""
     if key := os.environ.get(OPERATOR_KEY_VARIABLE):
         if len(key) < LEAST_KEY_CHARS:
             raise InvalidSettings(f"{OPERATOR_KEY_VARIABLE} needs {LEAST_KEY_CHARS} characters.")
         return key
+    return _stored_key(data_dir) if required else None
+
+
+def _stored_key(data_dir: Path) -> str:
     path = data_dir / OPERATOR_KEY_FILE
-    if required and not path.exists():
+    if not (path.exists() and path.read_text().strip()):
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.touch(mode=0o600)
         path.write_text(keys.generate() + "\n")
-    return path.read_text().strip() if path.exists() else None
+    return path.read_text().strip()
 
 
-def http_server(services: Services, key: str | None, *, keyless: bool) -> uvicorn.Server:
+def http_server(gate: Gate) -> uvicorn.Server:
+    services = gate.services
     # Now, so that no request waits for an import, or meets code that was upgraded since the start.
     services.catalog.load()
     for module in ("api.chat", "api.openapi", "monitoring.health"):
         import_module(f"context_broker.{module}")
-    gate = Gate(services, operator_key=lambda: key, keyless=keyless)
     app = create_app(services, gate, partial(call_tool, services))
     config = uvicorn.Config(
         app,

@@ -152,6 +152,8 @@ def _broker(before: Settings, url: str | None, key: str | None, data_dir: Path |
     folder = str(named or before.get("data_dir") or data_directory())
     place = {"url": None, "data_dir": folder} if is_local else {"url": remote.url, "data_dir": None}
     is_same = all(before.get(name) == value for name, value in place.items())
+    if named and not is_local:  # If that address is this directory's broker, its key serves.
+        place["key_dir"] = str(named)
     return place | {"key": remote.key or (before.get("key") if is_same else None)}
 
 
@@ -174,7 +176,8 @@ def _try(settings: Settings) -> list[str]:
 
     if not (url := settings["url"] or presence.look(Path(settings["data_dir"])).url):
         return []
-    with Remote(url, settings["key"]) as broker:
+    data_dir = Path(settings["data_dir"] or settings.get("key_dir") or data_directory())
+    with Remote(url, settings["key"], data_dir=data_dir) as broker:
         broker.http.timeout = 10
         try:
             # With no messages, it stores nothing.

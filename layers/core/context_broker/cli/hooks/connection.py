@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import _socket  # `socket` takes half as long to import as Python takes to start.
-import fcntl
 import json
 import os
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,6 +28,44 @@ class Refused(Exception):
         self.status = status
 
 
+def local_url(data_dir: str) -> str | None:
+    """As `presence.look`: an address counts only while its broker holds the file's lock."""
+    try:
+        import fcntl  # Windows has none, and can still use a broker elsewhere.
+
+        with open(os.path.join(data_dir, "address.json"), "rb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return str(json.load(file)["url"])
+    except (ImportError, OSError, ValueError):
+        pass
+    return None
+
+
+def without_a_key(url: str, data_dir: str) -> tuple[str, dict[str, str]]:
+    """The address and headers for a caller that was given no key.
+
+    The data directory's key goes only to the very address that its living broker has noted.
+    """
+    noted = local_url(data_dir)
+    if noted and noted in (url, url.replace("//localhost:", "//127.0.0.1:")):
+        try:
+            with open(os.path.join(data_dir, "operator.key")) as file:
+                return noted, {"X-Local-Key": file.read().strip()}
+        except (OSError, ValueError):
+            pass
+    return url, {}
+
+
+def _usual_data_dir() -> str:
+    """As `remote.data_directory`, whose library a hook cannot import."""
+    base = os.environ.get("XDG_DATA_HOME") or (
+        "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/share"
+    )
+    return os.path.expanduser(os.environ.get("CONTEXT_BROKER_DATA_DIR") or f"{base}/context-broker")
+
+
 class Connection:
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -47,10 +85,14 @@ class Connection:
         body = json.dumps(arguments, ensure_ascii=False).encode(errors="backslashreplace")
         if len(body) > BODY_BYTES:
             raise Refused(413, "The request is too large to send.")
-        headers = {"Content-Type": "application/json"}
+        data_dir = self.settings["data_dir"] or self.settings.get("key_dir") or _usual_data_dir()
+        if not (url := self.settings["url"] or local_url(data_dir)):
+            raise Down(f"No broker is serving {data_dir}.")
         if key := self.settings["key"]:
-            headers["Authorization"] = f"Bearer {key}"
-        url = self.settings["url"] or self._local_url()
+            headers = {"Authorization": f"Bearer {key}"}
+        else:
+            url, headers = without_a_key(url, data_dir)
+        headers["Content-Type"] = "application/json"
         is_near = url.removeprefix(_LOOPBACK).isdigit()
         try:
             status, reply = (_post_nearby if is_near else _post)(
@@ -71,19 +113,6 @@ class Connection:
                 message = f"{url} answered {status}, unlike a broker."
                 status = status if status in (401, 403, 413) else 502
         raise Down(message) if status >= 500 or status == 429 else Refused(status, message)
-
-    def _local_url(self) -> str:
-        """As `presence.look`: an address counts only while its broker holds the file's lock."""
-        data_dir = self.settings["data_dir"]
-        try:
-            with open(os.path.join(data_dir, "address.json"), "rb") as file:
-                try:
-                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    return str(json.load(file)["url"])
-        except (OSError, ValueError):
-            pass
-        raise Down(f"No broker is serving {data_dir}.")
 
 
 def _post_nearby(url: str, path: str, headers: dict[str, str], body: bytes) -> tuple[int, bytes]:

@@ -76,6 +76,7 @@ def drafted(
             caller.role,
             caller.agent,
             caller.project,
+            caller.key_project,
         ]
     )
     saved = source.saved.get("layers")

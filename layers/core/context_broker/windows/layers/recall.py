@@ -45,7 +45,7 @@ class RecallLayer(LayerBuilder):
 
     @cached_property
     def _scope(self) -> Scope:
-        return Scope(self.source.tenant, self.source.user_id)
+        return Scope(self.source.tenant, self.source.user_id, self.source.caller.key_project)
 
     @cached_property
     def _collections(self) -> Collections:

@@ -65,7 +65,8 @@ function askForKey(problem) {
     field("API key", input),
     h("button.primary", "Continue"),
     h("p.muted", "It is kept in this tab, until you close it. An admin can make you one with ",
-      h("code", "context-broker keys"), "."),
+      h("code", "context-broker keys create"), ". The operator's own is in ",
+      h("code", "operator.key"), " in the broker's data directory."),
   );
   fill(main, form);
   input.focus();
@@ -75,7 +76,7 @@ addEventListener("key-needed", () => {
   if (isLocked) return;
   isLocked = true;
   keyButton.hidden = !heldKey();
-  askForKey(heldKey() && "The broker does not accept that key. It may be mistyped or revoked.");
+  askForKey(heldKey() && "The broker does not accept that key. It may be mistyped, revoked or expired.");
 });
 addEventListener("hashchange", route);
 if (heldKey()) keyButton.textContent = "Forget key";
@@ -90,6 +91,8 @@ function showIdentity() {
   document.querySelector("#identity").textContent = joined(
     me.key_name && `key ${me.key_name}`, `tenant ${me.tenant}`, me.role, !mayWrite && "read only",
     me.user_id && `only user ${me.user_id}`, me.agent && `as agent ${me.agent}`,
+    me.project && `only project ${me.project}`,
+    me.expires_at && `expires ${me.expires_at.slice(0, 10)}`,
   );
 }
 
