@@ -98,7 +98,9 @@ def intrude(broker, victim, stranger, values):
 
     # Another tenant may make records of its own with the same ids, so the readers go first too.
     readers = [tool for tool in CATALOG.tools.values() if tool.read_only]
-    for place, tool in enumerate([*readers, *CATALOG.tools.values()]):
+    # A user who erases themselves loses their key.
+    every = sorted(CATALOG.tools.values(), key=lambda tool: tool.name == "user_erase")
+    for place, tool in enumerate([*readers, *every]):
         for arguments in attempts(tool, values):
             reply = stranger.http.post(f"/v1/tools/{tool.name}", json=arguments)
             assert reply.status_code in (200, 400, 403, 404), (tool.name, reply.text)

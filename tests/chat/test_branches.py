@@ -228,6 +228,6 @@ def test_branches_survive_an_export_and_an_import(chat, tmp_path):
     records = exported(chat.broker.call, None)
     (bundle := tmp_path / "bundle.jsonl").write_text("".join(f"{json.dumps(r)}\n" for r in records))
     chat.broker.call("conv_delete", conversation_id=chat.thread)
-    Importer(chat.broker.call, None).run(Source(bundle))
+    Importer(chat.broker.call, None, restores_erased=True).run(Source(bundle))
     converse(chat, "Two?", history=history, **NAMED)
     assert [message["id"] for message in chat.broker.history(chat.thread)][:-2] == ids

@@ -2,6 +2,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import openai
 import pytest
 
 from tests.support.broker import eventually, running_broker, said
@@ -39,7 +40,7 @@ def test_it_looks_things_up_in_steps_and_stores_only_its_answer(chat, stream):
     chat.configure(imperator={"system_prompt": "Be imperial."})
     if stream:
         options = {"stream": True, "stream_options": {"include_usage": True}}
-        *chunks, last = chat.create(said("Where is it?"), "anything", **options)
+        *chunks, last = chat.create(said("Where is it?"), **IMPERATOR, **options)
         text = "".join(each.choices[0].delta.content or "" for each in chunks)
     else:
         last = chat.create(said("Where is it?"), **IMPERATOR)
@@ -67,6 +68,12 @@ def test_alice_cannot_talk_it_into_reading_bobs_messages_or_into_writing(chat):
     assert failed == [False, True, True, False, True, True]
 
 
+def test_a_base_url_that_lacks_memory_gets_an_error_that_names_the_right_one(chat):
+    with pytest.raises(openai.NotFoundError, match="/memory/v1"):
+        chat.say([], "What did the others say?", model="gpt-4o")
+    assert (chat.bodies, chat.threads()) == ([], [])
+
+
 def test_the_loop_is_bounded_and_so_are_its_results(chat):
     thread = chat.broker.conversation(said("word " * 50_000))
     chat.configure(context=64_000)
@@ -92,7 +99,8 @@ def test_a_tool_result_that_overflows_the_context_is_fetched_again_shorter(chat)
 
 
 def test_its_conversation_is_per_user_is_mined_and_survives_a_restart(chat, database_url, tmp_path):
-    alice, bob = (chat.broker.with_headers(x_user_id=user) for user in ("alice", "bob"))
+    own = {"tenant": "default", "role": "agent"}
+    alice, bob = (chat.broker.with_key(**own, user_id=user) for user in ("alice", "bob"))
     first = alice.call("imperator_chat", message="I live in Oslo.")
     assert bob.call("imperator_chat", message="Hi.")["conversation_id"] != first["conversation_id"]
     chat.broker.settle()
@@ -100,7 +108,7 @@ def test_its_conversation_is_per_user_is_mined_and_survives_a_restart(chat, data
     (tmp_path / "again").mkdir()
     with running_broker(database_url, tmp_path / "again") as restarted:
         restarted.settings_file.write_text(chat.broker.settings_file.read_text())
-        restarted.with_headers(x_user_id="alice").call("imperator_chat", message="And?")
+        restarted.with_key(**own, user_id="alice").call("imperator_chat", message="And?")
     assert chat.sent[1:] == ["I live in Oslo.", first["response"], "And?"]
 
 
@@ -151,7 +159,7 @@ def test_with_no_model_it_says_how_to_set_one_and_quotes_memory(broker):
     reply = alice.call("imperator_chat", message="Where do I live?")
     assert "llm.base_url" in reply["response"] and "Oslo" not in reply["response"]
     assert reply["response"].count("Lisbon") == 2
-    assert "Lisbon" not in str(alice.history(reply["conversation_id"]))
+    assert "Lisbon" not in str(broker.history(reply["conversation_id"]))
 
 
 def test_more_slow_calls_than_the_server_has_threads_stall_nothing_else(chat):

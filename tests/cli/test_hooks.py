@@ -194,8 +194,16 @@ def test_a_session_that_was_erased_does_not_come_back(agent, broker):
     broker.call("conv_delete", conversation_id=id_)
     agent.fire("Stop", session.user("More of it."))
     eventually(lambda: "is_erased" in (agent.own / "context-broker/read/s1").read_text())
+    assert "More of it" not in (agent.own / "context-broker/read/s1").read_text()
     agent.fire("Stop", agent.session("s2").user("New."))
     has(broker, "New.")
+
+
+def test_text_that_an_earlier_release_kept_in_its_files_is_removed(agent, broker):
+    (old := agent.own / "context-broker/read/old").write_text('{"place": 8, "ending": "Private."}')
+    agent.fire("Stop", agent.session("s1").user("New."))
+    eventually(lambda: "checksum" in old.read_text())
+    assert "Private" not in old.read_text()
 
 
 def test_erasing_one_message_does_not_end_the_capture(agent, broker):

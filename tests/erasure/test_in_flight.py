@@ -25,6 +25,7 @@ def holders(broker):
     """The database lists its own tables, so a new one is searched too."""
     assert broker.settle()["failed"] == 0
     places = broker.dump() | {"an export": list(exported(broker.call, None))}
+    places["pg_stats"] = broker.sql("SELECT s::text FROM pg_stats s WHERE schemaname = 'public'")
     words = (MARKER.lower(), MARKER.lower().encode().hex())
     return {name for name, rows in places.items() if any(w in str(rows).lower() for w in words)}
 
@@ -91,12 +92,12 @@ def test_a_reply_on_its_way_brings_back_nothing_that_is_erased(broker, provider,
         assert holders(broker) == set(), how
 
         # What it knows from another chat goes, while a first turn is answered.
-        source = chats.ask(said(SECRET))
+        source = chats.ask(said(f"{SECRET} Round {how}."))
         assert {"conversations", "messages", "postings", "facts", "an export"} <= holders(broker)
-        with chats.answering(lambda: chats.ask(said("Where do I live?"))):
+        with chats.answering(lambda how=how: chats.ask(said(f"Where do I live, {how}?"))):
             erase(broker, how, source)
         assert holders(broker) == set(), how
-        assert bool(broker.search("Where do I live", user_id="ana")) == (how != "user")
+        assert bool(broker.search("Where do I live")) == (how != "user")
     assert broker.sql("SELECT id FROM conversations UNION SELECT id FROM pending_replies") == []
 
 
@@ -162,7 +163,8 @@ def test_an_import_brings_back_nothing_and_its_title_goes_with_its_message(broke
     keyed = [turn | {"idempotency_key": str(n)} for n, turn in enumerate(turns)]
     conversation = "7f0c1c1e-6f0a-4a57-9d55-0e1f2a3b4c5d"
     for how in ("message", "conversation", "user"):
-        broker.call("import_messages", conversation_id=conversation, user_id="ana", messages=keyed)
+        batch = {"conversation_id": conversation, "user_id": "ana", "messages": keyed}
+        broker.call("import_messages", **batch, restore_erased=True)
         assert {"conversations", "facts"} <= holders(broker)
         bundle = tmp_path / "bundle.jsonl"
         bundle.write_text("".join(f"{json.dumps(each)}\n" for each in exported(broker.call, None)))

@@ -83,7 +83,7 @@ def test_an_erasure_at_any_point_of_a_bundle_leaves_nothing(
         assert len(owner.call("conv_search")["conversations"]) == (what == "message")
 
 
-def test_records_sent_by_hand_leave_no_orphans_and_a_new_import_restores_them(broker, bundle):
+def test_records_sent_by_hand_leave_no_orphans_and_an_import_can_restore_them(broker, bundle):
     (_, *records, _), erasures = bundle
     owner = broker.with_key(tenant="by-hand")
     derived = next(n for n, each in enumerate(records) if each["type"] == "entity")
@@ -91,7 +91,7 @@ def test_records_sent_by_hand_leave_no_orphans_and_a_new_import_restores_them(br
     owner.call("conv_delete", **erasures["conversation"][1])
     assert owner.call("import_records", records=records[derived:])["failures"] == []
     assert holders(broker, "by-hand") == set()
-    assert owner.call("import_records", records=records)["erased"] == 0
+    assert owner.call("import_records", records=records, restore_erased=True)["erased"] == 0
     assert MARKER in str(owner.memories(user_id="ana"))
 
 

@@ -736,7 +736,7 @@ class ServerResult(Result):
 class ImperatorReply(Result):
     response: str
     conversation_id: str | None = None
-    """Null if this key may not store messages."""
+    """Null if nothing was stored."""
 
 
 class SentRequest(Result):
@@ -764,6 +764,8 @@ class ExportedRecords(Result):
     records: list[dict[str, Any]]
     next_cursor: str | None = None
     """Null after the last page."""
+    other_tenants: list[str]
+    """For the operator, on the last page: tenants whose data is not in this export."""
 
     def listed(self) -> list[dict[str, Any]]:
         return self.records
@@ -774,7 +776,7 @@ class Imported(Result):
     already_there: dict[str, int]
     failures: list[str]
     erased: int
-    """Records left out, because an erasure has overtaken them."""
+    """Records left out, because they were erased."""
     erased_conversations: list[str]
     """Those among them. Leave their messages out too."""
     since: int
@@ -785,7 +787,9 @@ class MessagesReceipt(Result):
     added: int
     already_there: int
     erased: str | None = None
-    """What was erased since. Nothing was stored."""
+    """What was erased. Nothing was stored."""
+    left_out: int
+    """How many were not stored, because they were erased."""
     since: int
     """Send it with the rest of this import."""
     user_id: str | None = None
@@ -799,7 +803,9 @@ class Receipt(Result):
     added: int
     already_there: int
     erased: str | None = None
-    """What was erased since. Nothing was stored."""
+    """What was erased. Nothing was stored."""
+    left_out: int
+    """How many were not stored, because they were erased."""
     since: int
     """Send it with the rest of this import."""
 
@@ -825,6 +831,8 @@ class ErasedUser(Result):
     traces: int
     entities: int
     intents: int
+    keys: int
+    """Their keys, which are revoked."""
 
 
 class Queued(Result):

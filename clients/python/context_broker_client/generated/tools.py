@@ -684,7 +684,7 @@ class Tools(ABC):
         """Ask the broker's own agent about what is remembered. It looks things up, and changes
         none.
 
-        conversation_id: Default: this user's standing one.
+        conversation_id: Default: your standing one.
         """
         return self._run(models.ImperatorReply, "imperator_chat", locals())
 
@@ -716,13 +716,15 @@ class Tools(ABC):
     def import_records(
         self,
         *,
-        records: Sequence[JsonObject],
         since: int | None = None,
+        restore_erased: bool | None = None,
+        records: Sequence[JsonObject],
     ) -> models.Imported:
         """Store a bundle's records under their own ids. One that is already there is left as it is.
 
-        records: In order.
         since: As the first call of this import returned it.
+        restore_erased: Bring back what was erased before it began.
+        records: In order.
         """
         return self._run(models.Imported, "import_records", locals())
 
@@ -736,11 +738,12 @@ class Tools(ABC):
         created_at: str | date | None = None,
         metadata: JsonObject | None = None,
         default_user_id: str | None = None,
+        since: int | None = None,
+        restore_erased: bool | None = None,
         project: str | None = None,
         messages: Sequence[JsonObject],
-        since: int | None = None,
     ) -> models.MessagesReceipt:
-        """Store a batch of an imported conversation, unless it or its user was erased meanwhile.
+        """Store a batch of an imported conversation, less whatever of it was erased.
 
         conversation_id: It is made, with the fields here, if it is new.
         flow_id: A label for the workflow that it belongs to.
@@ -748,8 +751,9 @@ class Tools(ABC):
         created_at: When it began (ISO 8601). Default: now.
         metadata: Your own JSON values, to filter by later.
         default_user_id: If no user_id or key names one.
-        messages: Each has an idempotency_key, and is a message or a `protocol` with `items`.
         since: As the first call of this import returned it.
+        restore_erased: Bring back what was erased before it began.
+        messages: Each has an idempotency_key, and is a message or a `protocol` with `items`.
         """
         return self._run(models.MessagesReceipt, "import_messages", locals())
 
@@ -772,8 +776,9 @@ class Tools(ABC):
         memory_id: str | UUID | None = None,
         idempotency_key: str | None = None,
         since: int | None = None,
+        restore_erased: bool | None = None,
     ) -> models.Receipt:
-        """Add an imported fact as knowledge_add would, unless its user was erased meanwhile.
+        """Add an imported fact as knowledge_add would, unless its user has been erased since.
 
         user_id: Whose memory. Needed unless already confined.
         content: One fact, worded to stand by itself.
@@ -788,6 +793,7 @@ class Tools(ABC):
         memory_id: In place of content: set `pinned` or `metadata` on this memory.
         idempotency_key: Makes a retry add nothing.
         since: As the first call of this import returned it.
+        restore_erased: Bring back what was erased before it began.
         """
         return self._run(models.Receipt, "import_fact", locals())
 

@@ -86,7 +86,7 @@ def _chat_paths() -> Schema:
         "context_window_id": name,
     }
     messages = {"messages": {"type": "array", "items": message, "minItems": 1}}
-    ours = name | {"description": "`memory/NAME`, or any other name for the Imperator."}
+    ours = name | {"description": "`memory/NAME`, or `context-broker` for the Imperator."}
     completion = _object({"model": text, "choices": objects}, usage={"type": "object"})
     listing = _object({"object": text, "data": {"type": "array", "items": _object({"id": text})}})
     listed = {"description": "The Imperator, and the proxy's models.", **_json(listing)}

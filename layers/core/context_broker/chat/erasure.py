@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from uuid import UUID
 
+from context_broker.chat import resent
 from context_broker.conversations.erasure import Erasure, Excerpt
 from context_broker.core.services import Services
 from context_broker.db.database import Session, as_json, queries
@@ -23,6 +24,8 @@ def part_of(conversation_id: UUID) -> str:
 def erase(erasure: Erasure) -> dict[str, int]:
     if erasure.cause == "moved":
         return {}
+    if erasure.lasts:
+        resent.remember(erasure)
     excerpts = erasure.excerpts
     gone = [str(id_) for each in excerpts for id_ in each.message_ids]
     gone += [*map(str, erasure.conversations), *(part_of(e.conversation_id) for e in excerpts)]

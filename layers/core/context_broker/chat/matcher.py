@@ -31,6 +31,7 @@ class Held(NamedTuple):
     newest: UUID | None
     newest_key: str | None
     is_awaited: bool
+    user: str | None
 
 
 class Match(NamedTuple):

@@ -5,7 +5,7 @@ from uuid import NAMESPACE_URL, UUID, uuid4, uuid5
 
 import psycopg
 
-from context_broker.chat import stored
+from context_broker.chat import resent, stored
 from context_broker.chat.history import History
 from context_broker.chat.matcher import Match, Matcher, hold
 from context_broker.chat.placement import Placement
@@ -47,7 +47,10 @@ def place(
             if request.is_housekeeping or not request.stores:
                 return opening.looking(None if request.is_housekeeping else opening.match())
             replies.hold_off_erasure(tx, caller.user)
-            return opening.awaiting(opening.storing(opening.match()), searches)
+            erased = opening.erased(found := opening.match())
+            if len(history) - 1 in erased:  # It asks for a new answer to an erased question.
+                return opening.looking(found)
+            return opening.awaiting(opening.storing(found, erased), searches)
     raise missing_conversation(named or nowhere.conversation_id)
 
 
@@ -74,6 +77,28 @@ class _Opening:
             return matcher.named(self.named)
         return matcher.unnamed() if self.start.history else None
 
+    def erased(self, found: Match | None) -> set[int]:
+        """The places in the request that would bring back what was erased."""
+        start = self.start
+        is_whole = not found or (found.placement.is_aside and start.request.client == "agent")
+        turns = found.placement.turns if found and not is_whole else range(len(start.history))
+        new = [each for each in turns if isinstance(each, int)]
+        last = (
+            found.placement.last if found and new and new[0] >= start.history.answered > 0 else None
+        )
+        return resent.in_request(
+            self.tx,
+            found.held.user if found else start.caller.user,
+            start.history,
+            new,
+            conversation=self.named,
+            is_continued=bool(start.request.after),
+            # A turn that was found by its key has no digest.
+            is_attached=bool(
+                last and last.id and last.digest in ("", start.history.digest(new[0] - 1))
+            ),
+        )
+
     def looking(self, found: Match | None) -> Position:
         """For a request that stores nothing, and so cannot change what a history has left."""
         start = self.start
@@ -92,7 +117,7 @@ class _Opening:
             waiting=waiting,
         )
 
-    def storing(self, found: Match | None) -> Position:
+    def storing(self, found: Match | None, erased: set[int]) -> Position:
         start, request = self.start, self.start.request
         everything = Placement(Node(None, 0), [*range(len(start.history))])
         placement = found.placement if found else everything
@@ -110,8 +135,10 @@ class _Opening:
         new = [
             self._entry(each, sender) if isinstance(each, int) else next(taken)
             for each in placement.turns
+            if each not in erased
         ]
-        if request.opening and not last:
+        # The prompt of an erased chat may speak of its user too.
+        if request.opening and not (last or erased):
             text = "\n\n".join(
                 filter(None, (plain_text(i.get("content")) for i in request.opening))
             )
@@ -139,7 +166,7 @@ class _Opening:
             "user": position.caller.user,
             "conversation": position.conversation_id if position.exists else None,
             "question": position.question,
-            "reads_every_user": searches and position.caller.user is None,
+            "reads_every_user": searches and not position.caller.is_its_user,
         }
         self.tx.run(SQL["await_reply"], row)
         return replace(position, pending=pending)

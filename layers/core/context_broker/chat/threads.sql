@@ -6,7 +6,7 @@ FOR NO KEY UPDATE;
 
 -- name: held
 SELECT c.id, last_sequence, erased_through, m.id, left(m.idempotency_key, 37),
-       EXISTS (SELECT FROM pending_replies WHERE question = m.id)
+       EXISTS (SELECT FROM pending_replies WHERE question = m.id), c.user_id
 FROM conversations c LEFT JOIN LATERAL (
     SELECT id, idempotency_key FROM messages
     WHERE conversation_id = c.id AND sequence_number = c.last_sequence
@@ -101,3 +101,14 @@ DELETE FROM pending_replies WHERE IN_SCOPE AND id = %(id)s RETURNING outdated, g
 -- name: move_erased_mark
 UPDATE conversations SET erased_through = %(past)s
 WHERE IN_SCOPE AND id = %(id)s AND erased_through > %(first)s;
+
+-- name: owners
+SELECT id, user_id FROM conversations WHERE id = ANY(%(ids)s::uuid[]);
+
+-- name: outline
+SELECT id, role, digest, follows, idempotency_key, discarded FROM messages
+WHERE conversation_id = %(id)s AND role <> 'system'
+ORDER BY sequence_number;
+
+-- name: said_by_each
+SELECT id, {said} FROM messages WHERE id = ANY(%(ids)s::uuid[]);

@@ -36,6 +36,9 @@ def import_(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Count and estimate; store nothing.")
     ] = False,
+    restore_erased: Annotated[
+        bool, typer.Option("--restore-erased", help="Also bring back what was erased here.")
+    ] = False,
     url: Url = DEFAULT_URL,
     key: Key = None,
     as_json: AsJson = False,
@@ -62,7 +65,9 @@ def import_(
                 task, description=_listed(seen), completed=source.done, total=source.size
             )
 
-        importer = Importer(None if dry_run else broker.call, user, tick)
+        importer = Importer(
+            None if dry_run else broker.call, user, tick, restores_erased=restore_erased
+        )
         importer.exclusions = Exclusions(map(as_pattern, exclude or ()))
         try:
             importer.run(source)
@@ -105,8 +110,13 @@ def export(
             counts[record["type"]] += 1
             progress.update(task, description=f"{counts.total():,} records")
     del counts["header"], counts["end"]
+    if others := record.get("other_tenants", []):
+        complain(
+            f"Other tenants are left out: {', '.join(others)}. "
+            "Export each with --key and an admin's key of that tenant."
+        )
     if as_json:
-        say_json({"file": str(file), "records": counts})
+        say_json({"file": str(file), "records": counts, "other_tenants": others})
     else:
         by_kind = {f"{kind} records": count for kind, count in counts.items()}
         say(f"Wrote {_listed(by_kind)} to {file}.")

@@ -33,6 +33,8 @@ class Erasure:
     # A turn that a chat has replaced stays in its table. One that is moved, to the end or off the
     # path, stays in memory too. One that has sentences forgotten keeps the rest, and its facts.
     cause: Literal["erased", "replaced", "moved", "forgotten"] = "erased"
+    # Someone asked for it, so no copy may bring it back. What merely expired can be stored again.
+    lasts: bool = False
 
 
 # Removes what a capability derived or holds, before the messages go, and counts it by kind.

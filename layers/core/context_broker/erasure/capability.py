@@ -9,5 +9,5 @@ CAPABILITY = Capability(
         "erasure.replies:sweep",
         "conversations.titles:remove_orphans",
     ],
-    erasers=["conversations.titles:erase"],
+    erasers=["conversations.titles:erase", "erasure.tombstones:erase", "erasure.users:erase"],
 )

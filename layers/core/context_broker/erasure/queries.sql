@@ -3,10 +3,6 @@ SELECT FROM conversations
 WHERE IN_SCOPE AND id = %(id)s
 FOR NO KEY UPDATE;
 
--- name: find_messages
-SELECT id, sequence_number FROM messages
-WHERE conversation_id = %(id)s AND id = ANY(%(message_ids)s::uuid[]);
-
 -- name: wait_for_imports
 -- An import shares this lock while it makes a conversation, which would otherwise not be seen here.
 SELECT FROM pg_advisory_xact_lock(hashtextextended('user_erase ' || %(tenant)s, 0));
@@ -108,3 +104,41 @@ RETURNING collection;
 -- name: delete_conversations
 DELETE FROM conversations WHERE IN_SCOPE AND id = ANY(%(ids)s::uuid[])
 RETURNING collection, total_messages;
+
+-- name: lock_quoting
+SELECT id FROM conversations c
+WHERE IN_SCOPE AND id = ANY(array(
+    SELECT conversation_id FROM messages
+    WHERE metadata ? 'quotes' AND role = 'assistant'
+      AND metadata -> 'quotes' ?| array(SELECT json_array_elements_text(%(sought)s::json))
+))
+ORDER BY id
+FOR NO KEY UPDATE;
+
+-- name: lock_about
+SELECT id FROM conversations
+WHERE IN_SCOPE AND starts_with(user_id, %(about)s)
+ORDER BY id
+FOR NO KEY UPDATE;
+
+-- name: quoting_answers
+-- The first that quotes it, and those after, which had that one in their history.
+SELECT conversation_id, array_agg(id), array_agg(sequence_number)
+FROM (
+    SELECT conversation_id, id, sequence_number, bool_or(
+        metadata -> 'quotes' ?| array(SELECT json_array_elements_text(%(sought)s::json))
+    ) OVER (PARTITION BY conversation_id ORDER BY sequence_number) AS may_quote
+    FROM messages WHERE conversation_id = ANY(%(ids)s::uuid[]) AND role = 'assistant'
+) AS answers
+WHERE may_quote
+GROUP BY conversation_id;
+
+-- name: versions
+SELECT id, sequence_number, role, follows, digest IS NOT NULL, discarded, aside FROM messages
+WHERE conversation_id = %(id)s AND (discarded OR id = ANY(%(message_ids)s::uuid[]));
+
+-- name: has_others
+SELECT FROM messages
+WHERE conversation_id = %(id)s AND NOT discarded AND role <> 'system'
+  AND id <> ALL(%(message_ids)s::uuid[])
+LIMIT 1;

@@ -3,6 +3,7 @@
 from context_broker.conversations.erasure import Erasure
 from context_broker.core.services import Services
 from context_broker.db.database import Session, queries
+from context_broker.erasure.quotes import about
 from context_broker.jobs.kinds import Job
 
 SQL = queries(__package__, "replies.sql")
@@ -27,6 +28,7 @@ def stop(erasure: Erasure) -> None:
         "ids": touched,
         "whole": list(erasure.conversations),
         "user": erasure.user,
+        "about": erasure.user and about(erasure.user),
         "owners": [*owners, erasure.user],
     }
     tx.run(SQL["drop"], where)

@@ -11,7 +11,10 @@ SELECT DISTINCT user_id FROM conversations WHERE id = ANY(%(ids)s::uuid[]) AND u
 
 -- name: drop
 DELETE FROM pending_replies
-WHERE IN_SCOPE AND (conversation_id = ANY(%(whole)s::uuid[]) OR user_id = %(user)s::text);
+WHERE IN_SCOPE AND (
+    conversation_id = ANY(%(whole)s::uuid[]) OR user_id = %(user)s::text
+    OR starts_with(user_id, %(about)s::text)
+);
 
 -- name: outdate
 UPDATE pending_replies p SET outdated = true

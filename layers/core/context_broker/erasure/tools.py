@@ -1,5 +1,8 @@
 """The tools that erase conversations, messages and users."""
 
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
 from uuid import UUID
 
 from pydantic import Field
@@ -12,8 +15,10 @@ from context_broker.core.errors import NotFound
 from context_broker.core.fields import Input, Name, Output
 from context_broker.core.services import Services
 from context_broker.core.tool import Need, tool
+from context_broker.db.database import Session
 from context_broker.erasure import replies
 from context_broker.erasure.erase import SQL, carry_out
+from context_broker.erasure.quotes import including_quotes
 
 
 class Erased(Output):
@@ -35,21 +40,55 @@ class DeleteConversation(Input):
 def conv_delete(request: DeleteConversation, caller: Caller, services: Services) -> Erased:
     """Erase a conversation, or some of its messages, with every summary and fact made from them."""
     id_, wanted = request.conversation_id, request.message_ids
-    where = {"id": id_, "message_ids": wanted}
     with services.db.transaction(caller.scope, long=True) as tx:
-        if not tx.rows(SQL["lock_conversation"], where):
+        if not tx.rows(SQL["lock_conversation"], {"id": id_}):
             raise missing_conversation(id_)
-        found: dict[UUID, int] = dict(tx.rows(SQL["find_messages"], where)) if wanted else {}
-        if unknown := next((each for each in wanted or () if each not in found), None):
-            raise NotFound(
-                f"message_ids: {unknown} was not found in this conversation, so nothing was "
-                "erased. conv_get_history lists its messages."
-            )
-        whole = [] if wanted else [id_]
-        excerpts = [Excerpt(id_, list(found), list(found.values()))] if wanted else []
-        erasure = Erasure(tx, services, caller.correlation_id, whole, excerpts)
-        replies.stop(erasure)
-        return Erased(**carry_out(erasure))
+        whole, excerpts = ([], [_with_versions(tx, id_, wanted)]) if wanted else ([id_], [])
+        counts = _for_good(Erasure(tx, services, caller.correlation_id, whole, excerpts))
+    return Erased(**counts)
+
+
+class _Turn(NamedTuple):
+    id: UUID
+    sequence_number: int
+    role: str
+    follows: UUID | None
+    is_linked: bool
+    discarded: bool
+    aside: bool
+
+
+def _with_versions(tx: Session, id_: UUID, wanted: list[UUID]) -> Excerpt:
+    """No history lists the turns that these replaced, so those go with them.
+
+    With the last listed turn goes every turn that is off the path.
+    """
+    where = {"id": id_, "message_ids": wanted}
+    turns = {row[0]: _Turn(*row) for row in tx.rows(SQL["versions"], where)}
+    if unknown := next((each for each in wanted if each not in turns), None):
+        raise NotFound(
+            f"message_ids: {unknown} was not found in this conversation, so nothing was "
+            "erased. conv_get_history lists its messages."
+        )
+    gone = set(wanted if tx.rows(SQL["has_others"], where) else turns)
+    places = {(turns[n].follows, turns[n].role) for n in wanted if turns[n].is_linked}
+    replaced = [turn for turn in turns.values() if turn.discarded and not turn.aside]
+    more = {
+        turn.id
+        for turn in replaced
+        if (turn.follows, turn.role) in places or (turn.follows in gone and turn.role != "user")
+    }
+    while more := more - gone:
+        gone |= more
+        more = {turn.id for turn in replaced if turn.follows in more}
+    return Excerpt(id_, list(gone), [turns[each].sequence_number for each in gone])
+
+
+def _for_good(asked: Erasure) -> Counter[str]:
+    erasure = including_quotes(replace(asked, lasts=True))
+    replies.stop(erasure)
+    # Again, for an answer that was stored before it could be stopped.
+    return carry_out(including_quotes(erasure))
 
 
 class EraseUser(Input):
@@ -59,6 +98,7 @@ class EraseUser(Input):
 class ErasedUser(Erased):
     entities: int = 0
     intents: int = 0
+    keys: int = Field(0, description="Their keys, which are revoked.")
 
 
 @tool(access=Access.ADMIN, toolsets=["admin"], needs=[Need.QUEUES], destructive=True)
@@ -74,6 +114,5 @@ def user_erase(request: EraseUser, caller: Caller, services: Services) -> Erased
         own = [id_ for id_, is_own in locked if is_own]
         shared = {"ids": [id_ for id_, is_own in locked if not is_own]}
         excerpts = list(map(Excerpt._make, tx.rows(SQL["turns_of_user"], where | shared)))
-        erasure = Erasure(tx, services, caller.correlation_id, own, excerpts, user)
-        replies.stop(erasure)
-        return ErasedUser(**carry_out(erasure))
+        counts = _for_good(Erasure(tx, services, caller.correlation_id, own, excerpts, user))
+    return ErasedUser(**counts)

@@ -20,4 +20,13 @@ LIMIT %(limit)s;
 SELECT published_event FROM tenants;
 
 -- name: mark_published
+WITH unnamed AS (
+    UPDATE events SET user_id = NULL
+    WHERE IN_SCOPE AND type = 'user.erased' AND cursor > %(after)s AND cursor <= %(cursor)s
+)
 UPDATE tenants SET published_event = %(cursor)s WHERE IN_SCOPE;
+
+-- name: forget_user
+-- Subscribers must hear who was erased, so that event keeps the id until it is published.
+UPDATE events SET user_id = NULL
+WHERE IN_SCOPE AND user_id = %(user)s AND NOT (%(publishes)s AND type = 'user.erased');

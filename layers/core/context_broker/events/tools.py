@@ -66,7 +66,7 @@ def publish(job: Job, services: Services) -> bool:
         [event.model_dump(mode="json") | {"tenant": job.tenant} for event in events]
     )
     with job.commit() as tx:
-        tx.run(SQL["mark_published"], where | {"cursor": events[-1].cursor})
+        tx.run(SQL["mark_published"], {"after": after, "cursor": events[-1].cursor})
     return len(events) == PUBLISHED_AT_ONCE
 
 

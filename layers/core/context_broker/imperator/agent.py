@@ -16,13 +16,15 @@ from context_broker.chat.recipe import Recipe
 from context_broker.chat.request import CHAT
 from context_broker.chat.settings import ChatSettings
 from context_broker.core import limits, tokens
-from context_broker.core.caller import Access
+from context_broker.core.caller import Access, Caller
 from context_broker.core.errors import BrokerError, NotFound
 from context_broker.core.secrets import redact
 from context_broker.core.text import Json, parse_json, quote, suggest
 from context_broker.core.tool import Tool
 from context_broker.core.tool_schemas import input_schema
+from context_broker.erasure import quotes
 from context_broker.imperator.admin import admin_tools
+from context_broker.imperator.ownership import as_listed, owners_in
 from context_broker.imperator.plain_form import alternating
 from context_broker.models.language import LanguageModel
 from context_broker.models.port import OVERFLOW, Hangup, ProviderError
@@ -61,6 +63,10 @@ class Imperator:
     position: Position
     recipe: Recipe
     hangup: Hangup
+    # Whose rights its tools have. The conversation may be under another id.
+    caller: Caller
+    # The conversations and users whose text its tools have shown it.
+    quoted: set[str] = field(default_factory=set)
     usage: Counter[str] = field(default_factory=Counter)
     finish_reason: str = "stop"
     has_spoken: bool = False
@@ -89,6 +95,8 @@ class Imperator:
 
     def _keep(self, text: str, **fields: object) -> None:
         reply = CHAT.turn([], "assistant", text)._replace(original=None)
+        if quoted := as_listed(self.quoted - {str(self.position.conversation_id)}, self.caller):
+            fields["metadata"] = {quotes.FIELD: quoted}
         replies.settle(self.position, replies.entry_for(self.position, reply, (), **fields))
 
     def _fitting(self, model: LanguageModel) -> Texts:
@@ -152,7 +160,7 @@ class Imperator:
                 gap = ""
 
     def _tools(self, room: int) -> list[Tool]:
-        services, caller = self.position.services, self.position.caller
+        services, caller = self.position.services, self.caller
         readers = [
             tool
             for tool in services.catalog.tools.values()
@@ -188,14 +196,16 @@ class Imperator:
         try:
             if (name := function["name"]) not in named:
                 raise NotFound(f"There is no tool '{name[:64]}'. {suggest(name, named)}")
-            caller = replace(self.position.caller, reply_tokens=room)
+            caller = replace(self.caller, reply_tokens=room)
             arguments = parse_json(function["arguments"] or "{}")
-            return run_tool(self.position.services, named[name], arguments, caller).decode()
+            result = run_tool(self.position.services, named[name], arguments, caller)
+            self.quoted |= owners_in(arguments, orjson.loads(result))
+            return result.decode()
         except BrokerError as error:
             return orjson.dumps({"error": error.message}).decode()
 
     def _from_memory(self) -> str:
-        services, caller = self.position.services, self.position.caller
+        services, caller = self.position.services, self.caller
         question = plain_text(self.position.request.turns[-1].content)[: limits.QUERY_CHARS]
 
         def found(name: str, listing: str, limit: int) -> list[Json]:

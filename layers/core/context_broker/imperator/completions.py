@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from dataclasses import replace
 from uuid import uuid4
 
 from context_broker.access.calls import require_access
@@ -12,7 +13,8 @@ from context_broker.core.caller import Caller
 from context_broker.core.services import Services
 from context_broker.core.text import Json
 from context_broker.imperator.agent import Imperator
-from context_broker.models.port import Hangup, Parts
+from context_broker.imperator.ownership import asker, is_anothers
+from context_broker.models.port import Hangup, Parts, Relayed
 from context_broker.models.prompts import require_tokens
 
 IMPERATOR = "context-broker"
@@ -20,10 +22,17 @@ TOOLS_IGNORED = (
     "The Imperator ignores a client's tools. For your own model with memory, use /memory/v1 as the "
     "base URL."
 )
+WRONG_URL = (
+    "model: there is no model '{0}' at /v1. For your provider's models with memory, use /memory/v1 "
+    f"as the base URL, or name 'memory/{{0}}' here. The broker's own assistant is '{IMPERATOR}'."
+)
 _USAGE = ("prompt_tokens", "completion_tokens", "total_tokens")
 
 
 def answer(services: Services, caller: Caller, request: ChatRequest, hangup: Hangup) -> Answer:
+    # It can read every user's messages, so an app must not reach it by a slip in its base URL.
+    if request.model != IMPERATOR:
+        raise Relayed(WRONG_URL.format(request.model), 404, code="model_not_found", param="model")
     imperator = summon(services, caller, request, hangup)
     has_tools = any(map(request.options.get, ("tools", "functions")))
     ignored = [TOOLS_IGNORED] if has_tools else []
@@ -38,7 +47,10 @@ def summon(services: Services, caller: Caller, request: ChatRequest, hangup: Han
     require_access(caller, services.catalog.tool("imperator_chat"), settings)
     if settings.llm.model:
         require_tokens(services, caller.tenant)
-    return Imperator(*placed(services, caller, request, settings.imperator, None), hangup)
+    owner = asker(caller)
+    if is_anothers(services, caller, request):
+        owner, request = caller, replace(request, stores=False)
+    return Imperator(*placed(services, owner, request, settings.imperator, None), hangup, caller)
 
 
 def _as_completion(imperator: Imperator) -> Parts:

@@ -15,12 +15,11 @@ from context_broker.core.fields import Input, Output, Query
 from context_broker.core.services import Services
 from context_broker.core.threads import outside_the_pool
 from context_broker.core.tool import Need, tool
-from context_broker.db.database import queries
+from context_broker.db.database import as_json
 from context_broker.imperator.completions import IMPERATOR, summon
+from context_broker.imperator.ownership import SQL, asker, key_of
 from context_broker.models.port import Hangup, Relayed
 from context_broker.models.reply import joined
-
-SQL = queries(__package__)
 
 FLOW = "imperator"
 NEEDS = frozenset({Need.QUEUES, Need.MODELS, Need.GRAPH, Need.SETTINGS})
@@ -31,12 +30,12 @@ _places = threading.BoundedSemaphore(ASKED_AT_ONCE)
 
 class AskImperator(Input):
     message: Query = Field(min_length=1)
-    conversation_id: UUID | None = Field(None, description="Default: this user's standing one.")
+    conversation_id: UUID | None = Field(None, description="Default: your standing one.")
 
 
 class ImperatorReply(Output):
     response: str
-    conversation_id: UUID | None = Field(description="Null if this key may not store messages.")
+    conversation_id: UUID | None = Field(description="Null if nothing was stored.")
 
 
 @tool(access=Access.READ, toolsets=["chat"], needs=NEEDS, read_only=False)
@@ -52,14 +51,13 @@ def imperator_chat(request: AskImperator, caller: Caller, services: Services) ->
 
 
 def _answer(request: AskImperator, caller: Caller, services: Services) -> ImperatorReply:
-    named = request.conversation_id
-    with services.db.connect(caller.scope) as session:
-        if named:
-            get_conversation(session, named)
-        elif standing := session.rows(SQL["of_flow"], {"user": caller.user, "flow_id": FLOW}):
-            [(named,)] = standing
-    if named is None and may_store(services, caller):
-        named = start_conversation(services, caller, uuid4(), title="Imperator", flow_id=FLOW).id
+    owner = asker(caller)
+    named = request.conversation_id or _standing(services, owner)
+    if request.conversation_id:
+        with services.db.connect(caller.scope) as session:
+            its_own = session.within(owner.scope)
+            is_its_own = its_own.rows(SQL["owner"], {"conversation": named, "window": None})
+            get_conversation(its_own if is_its_own else session, request.conversation_id)
     turns = [{"role": "user", "content": request.message}]
     chat = ChatRequest(CHAT, IMPERATOR, conversation=str(named) if named else None).with_history(
         turns
@@ -73,3 +71,16 @@ def _answer(request: AskImperator, caller: Caller, services: Services) -> Impera
     return ImperatorReply(
         response=response, conversation_id=named if imperator.position.stores else None
     )
+
+
+def _standing(services: Services, owner: Caller) -> UUID | None:
+    """Each key has its own, but a user's own keys share one."""
+    metadata = {} if owner.is_its_user else {"key": key_of(owner)}
+    where = {"user": owner.user, "flow_id": FLOW, "metadata": as_json(metadata)}
+    if standing := services.db.rows(owner.scope, SQL["standing"], where):
+        return UUID(str(standing[0][0]))
+    if not may_store(services, owner):
+        return None
+    return start_conversation(
+        services, owner, uuid4(), title="Imperator", flow_id=FLOW, metadata=metadata
+    ).id

@@ -7,6 +7,8 @@ from typing import Any
 FORMAT = "context-broker"
 # A field may be added within a version. Anything else makes a new one, and the old stays readable.
 VERSION = 1
+# The types of record that cannot be stored without their conversation.
+WITHIN_CONVERSATIONS = ("message", "window")
 
 
 def is_header(value: Any) -> bool:
@@ -27,4 +29,5 @@ def exported(call: Callable[..., Any], user: str | None) -> Iterator[dict[str, A
     while page["next_cursor"]:
         page = call("export_records", user_id=user, cursor=page["next_cursor"])
         yield from page["records"]
-    yield {"type": "end"}
+    others = page.get("other_tenants")
+    yield {"type": "end"} | ({"other_tenants": others} if others else {})

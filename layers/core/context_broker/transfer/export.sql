@@ -13,6 +13,15 @@ WHERE through - octet_length(text) <= %(bytes)s::bigint;
 -- A user sees the lessons that are shared, and their bundle leaves those out.
 (%(user)s::text IS NULL OR user_id = %(user)s);
 
+-- name: tenants_with_data
+SELECT tenant FROM tenants t
+WHERE EXISTS (SELECT FROM conversations WHERE tenant = t.tenant AND {own})
+   OR EXISTS (SELECT FROM statements WHERE tenant = t.tenant AND {own})
+   OR EXISTS (SELECT FROM entities WHERE tenant = t.tenant AND {own})
+   OR EXISTS (SELECT FROM traces WHERE tenant = t.tenant AND {own})
+   OR EXISTS (SELECT FROM guidance WHERE tenant = t.tenant AND {own})
+ORDER BY tenant;
+
 -- name: conversation
 SELECT json_build_array(id) AS place, id, user_id, flow_id, project, agent, title, created_at,
        updated_at, metadata, title_source, erased_through, forgotten_through,

@@ -4,17 +4,18 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID
 
 import psycopg
 from pydantic import Field
 
+from context_broker.chat import resent
 from context_broker.conversations import store
 from context_broker.conversations.creation import add_conversation
 from context_broker.conversations.documents import title_from
 from context_broker.conversations.new_message import NewMessage, in_turns
-from context_broker.conversations.records import get_conversation
+from context_broker.conversations.records import SQL, get_conversation
 from context_broker.conversations.tools import CreateConversation
 from context_broker.core import limits
 from context_broker.core.caller import Access, Caller, narrow
@@ -22,20 +23,24 @@ from context_broker.core.errors import InvalidInput, NotFound
 from context_broker.core.fields import Input, Name, Output
 from context_broker.core.services import Services
 from context_broker.core.tool import Need, tool
+from context_broker.erasure import tombstones
 from context_broker.events.outbox import change_by
 from context_broker.knowledge import ledger
 from context_broker.knowledge.additions import AddMemory
 from context_broker.knowledge.graph.view import scope_of
 from context_broker.protocols import wire
-from context_broker.transfer import fence
+from context_broker.protocols.turn import UNDATED
 from context_broker.transfer.batches import prepared
-from context_broker.transfer.fence import Erased, Erasures, Since
+from context_broker.transfer.fence import Fenced, hold_off_user_erasure
 
 
 class Receipt(Output):
     added: int = 0
     already_there: int = 0
-    erased: Erased | None = Field(None, description="What was erased since. Nothing was stored.")
+    erased: Literal["user", "conversation"] | None = Field(
+        None, description="What was erased. Nothing was stored."
+    )
+    left_out: int = Field(0, description="How many were not stored, because they were erased.")
     since: int = Field(description="Send it with the rest of this import.")
 
 
@@ -47,14 +52,13 @@ class ForUser(Input):
         return caller.user_for(self.user_id) or self.default_user_id
 
 
-class ImportMessages(ForUser, CreateConversation):
+class ImportMessages(Fenced, ForUser, CreateConversation):
     conversation_id: UUID = Field(description="It is made, with the fields here, if it is new.")
     project: Name | None = None
     messages: list[dict[str, Any]] = Field(
         max_length=limits.BATCH_MESSAGES,
         description="Each has an idempotency_key, and is a message or a `protocol` with `items`.",
     )
-    since: Since | None = None
 
 
 class MessagesReceipt(Receipt):
@@ -66,16 +70,17 @@ class MessagesReceipt(Receipt):
 
 @tool(access=Access.WRITE, toolsets=["programs"], needs=[Need.QUEUES])
 def import_messages(request: ImportMessages, caller: Caller, services: Services) -> MessagesReceipt:
-    """Store a batch of an imported conversation, unless it or its user was erased meanwhile."""
+    """Store a batch of an imported conversation, less whatever of it was erased."""
     receipt = MessagesReceipt(since=request.since or 0, user_id=request.user(caller))
     messages = _checked(request.messages, receipt)
-    _open(request, messages, caller, services, receipt)
-    if receipt.erased or not messages:
+    kept = _open(request, messages, caller, services, receipt)
+    receipt.left_out = len(messages) - len(kept)
+    if not kept:
         return receipt
     try:
-        stored = store.append(services, caller, request.conversation_id, messages)
+        stored = store.append(services, caller, request.conversation_id, kept)
     except NotFound:
-        return receipt.model_copy(update={"erased": "conversation"})
+        return receipt.model_copy(update={"erased": "conversation", "left_out": len(messages)})
     receipt.already_there = sum(each.was_collapsed for each in stored)
     receipt.added = len(stored) - receipt.already_there
     return receipt
@@ -101,21 +106,35 @@ def _open(
     caller: Caller,
     services: Services,
     receipt: MessagesReceipt,
-) -> None:
-    id_, asked = request.conversation_id, [each for each in messages if each.role == "user"]
-    with services.db.transaction(caller.scope_for(receipt.user_id)) as tx:
-        fence.hold_off_user_erasure(tx)
-        if request.since is None:
-            receipt.since = fence.newest_event(tx)
-        found = None
+) -> list[NewMessage]:
+    """Gives the messages to store, and makes their conversation if it is new."""
+    id_, user = request.conversation_id, receipt.user_id
+    with services.db.transaction(caller.scope_for(user)) as tx:
+        hold_off_user_erasure(tx)
+        fence, found = request.fence(tx), None
         with suppress(NotFound):
             found = get_conversation(tx, id_)
+        receipt.since, receipt.is_new = fence.since, not (found and found.total_messages)
         # In a conversation of no user, a user's turns are known by their sender.
-        owners = [receipt.user_id] if receipt.user_id else [each.speaker for each in asked]
-        receipt.erased = Erasures.since(tx, receipt.since).of(id_, *owners)
-        receipt.is_new = not (found and found.total_messages)
-        if found or receipt.erased or not messages:
-            return
+        owners = [user] if user else [each.speaker for each in messages if each.role == "user"]
+        users, its_own = list(map(tombstones.of_user, owners)), tombstones.of_conversation(id_)
+        erased = fence.erased(tx, [its_own, *users])
+        began = None if found else request.created_at
+        if any(fence.covers(erased.get(each), began) for each in users):
+            receipt.erased = "user"
+        elif its_own in erased:
+            receipt.erased = "conversation"
+        if receipt.erased:
+            return []
+        if copies := resent.in_import(tx, found.user_id if found else user, messages, fence.after):
+            # Those that were restored on purpose are simply there.
+            there = {key for key, *_ in tx.rows(SQL["by_keys"], {"id": id_, "keys": [*copies]})}
+            messages = [each for each in messages if each.idempotency_key not in copies - there]
+        if fence.restores and messages:
+            tombstones.lift(tx, [its_own])
+        if found or not messages:
+            return messages
+        asked = [each for each in messages if each.role == "user"]
         fields = vars(request) | {
             "id": id_,
             "title": request.title or title_from(wire.text_of(asked[0].content) if asked else ""),
@@ -127,24 +146,29 @@ def _open(
         if not add_conversation(tx, services, fields):
             get_conversation(tx, id_)  # It was made just now, or is not this caller's to see.
             raise psycopg.Rollback
+    return messages
 
 
-class ImportFact(AddMemory):
-    since: Since | None = None
+class ImportFact(Fenced, AddMemory):
+    pass
 
 
 @tool(access=Access.WRITE, toolsets=["programs"], needs=[Need.QUEUES])
 def import_fact(request: ImportFact, caller: Caller, services: Services) -> Receipt:
-    """Add an imported fact as knowledge_add would, unless its user was erased meanwhile."""
+    """Add an imported fact as knowledge_add would, unless its user has been erased since."""
     if request.replaces:
         raise InvalidInput("replaces: an import ends no memory by its id. Use knowledge_add.")
     statement = request.statement(caller)
     where = scope_of(caller) | {"user": statement.user, "key": statement.key}
     with change_by(replace(caller, user=statement.user), services) as change:
-        since = fence.newest_event(change.tx) if request.since is None else request.since
-        if erased := Erasures.since(change.tx, since).of(None, statement.user):
-            return Receipt(erased=erased, since=since)
+        fence, name = request.fence(change.tx), tombstones.of_user(statement.user)
         if change.tx.rows(ledger.SQL["fact_by_key"], where):
-            return Receipt(already_there=1, since=since)
+            return Receipt(already_there=1, since=fence.since)
+        # One with no date may be of any age.
+        if fence.covers(
+            fence.erased(change.tx, [name]).get(name),
+            statement.valid_from if request.valid_from else UNDATED,
+        ):
+            return Receipt(erased="user", left_out=1, since=fence.since)
         ledger.record(change, [statement])
-    return Receipt(added=1, since=since)
+    return Receipt(added=1, since=fence.since)

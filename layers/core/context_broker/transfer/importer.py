@@ -11,7 +11,7 @@ from context_broker.core.errors import InvalidInput, NotFound
 from context_broker.core.text import Json
 from context_broker.protocols import wire
 from context_broker.transfer.batches import batched, gist, prepared
-from context_broker.transfer.bundle import VERSION, is_header
+from context_broker.transfer.bundle import VERSION, WITHIN_CONVERSATIONS, is_header
 from context_broker.transfer.detection import MISREAD, Report, cause_of, items
 from context_broker.transfer.files import Source
 from context_broker.transfer.formats.chatgpt import DO_NOT_REMEMBER
@@ -28,7 +28,7 @@ NOBODY = f"{ANONYMOUS}import"
 BYTES_A_TOKEN = 4
 # The instructions and the reply of one extraction call, and the turns that it reads.
 CALL_TOKENS, CALL_TURNS = 700, 30
-ERASED = "records that were erased meanwhile"
+ERASED = "records that were erased"
 
 
 class Call(Protocol):
@@ -43,6 +43,7 @@ class Importer:
     tick: Callable[[], None] = lambda: None
     report: Report = field(default_factory=Report)
     exclusions: Exclusions = field(default_factory=Exclusions)
+    restores_erased: bool = False
     # Whether anything came in that belongs to no user.
     has_unowned: bool = False
     # Where this import began among the broker's events. Nothing erased after that is brought back.
@@ -60,7 +61,7 @@ class Importer:
                 report.fail(name, error.message)
         if report.skipped[ERASED]:
             report.warnings.append(
-                "Part of it was erased meanwhile. Another run would restore that."
+                "Part of it was erased here, and stays out. To bring it back, add --restore-erased."
             )
         on_purpose = any(report.skipped[why] for why in (DO_NOT_REMEMBER, EXCLUDED, ERASED))
         was_read = +report.added or +report.already_there or "bundle" in report.formats
@@ -89,7 +90,9 @@ class Importer:
 
     def _send(self, tool: str, **arguments: Any) -> Json:
         assert self.call
-        receipt: Json = self.call(tool, **arguments, since=self._since)
+        receipt: Json = self.call(
+            tool, **arguments, since=self._since, restore_erased=self.restores_erased
+        )
         self._since = receipt["since"]
         return receipt
 
@@ -107,7 +110,7 @@ class Importer:
             valid_from=fact.created_at,
             idempotency_key=digest(f"mem0:{fact.source_id}:{fact.content}"),
         )
-        self._count("facts", receipt, 1)
+        self._count("facts", receipt)
 
     def _chat(self, where: str, chat: Chat) -> None:
         self.report.formats.add(chat.format)
@@ -138,7 +141,7 @@ class Importer:
             if n == 0 and not receipt["erased"]:
                 counts = self.report.added if receipt["is_new"] else self.report.already_there
                 counts["conversations"] += 1
-            self._count("messages", receipt, len(batch))
+            self._count("messages", receipt)
 
     def _id_of(self, chat: Chat, messages: list[Json]) -> str:
         """One with no id is named by its opening, or if that is taken, by more of its text."""
@@ -178,7 +181,12 @@ class Importer:
                 self._estimate(None, [{"role": "mined", "content": _text(each)} for each in batch])
                 continue
             gone = self._erased_conversations
-            kept = [each for each in batch if str(each.get("conversation_id")) not in gone]
+            kept = [
+                each
+                for each in batch
+                if each.get("type") not in WITHIN_CONVERSATIONS
+                or str(each.get("conversation_id")) not in gone
+            ]
             receipt = self._send("import_records", records=kept)
             gone.update(receipt["erased_conversations"])
             self.report.added.update(receipt["added"])
@@ -215,10 +223,10 @@ class Importer:
         if self.user not in (None, header.get("user_id")):
             raise InvalidInput("A bundle keeps its own users. Leave --user out.")
 
-    def _count(self, kind: str, receipt: Json, sent: int) -> None:
+    def _count(self, kind: str, receipt: Json) -> None:
         self.report.added[kind] += receipt["added"]
         self.report.already_there[kind] += receipt["already_there"]
-        self.report.skipped[ERASED] += sent if receipt["erased"] else 0
+        self.report.skipped[ERASED] += receipt["left_out"]
         self.tick()
 
     def _estimate(self, kind: str | None, messages: list[Json]) -> None:

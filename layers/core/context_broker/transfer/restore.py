@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -16,15 +16,20 @@ from context_broker.core.caller import Caller
 from context_broker.core.errors import InvalidInput
 from context_broker.core.services import Services
 from context_broker.db.database import Session, as_json, queries
+from context_broker.erasure import tombstones
 from context_broker.events.outbox import changing
 from context_broker.knowledge import ledger
 from context_broker.knowledge.statements import entity_key
 from context_broker.knowledge.upgrade import upgrade
 from context_broker.lessons import guidance, lifecycle, observer, traces
 from context_broker.search import index
-from context_broker.transfer import fence, records
+from context_broker.transfer import records
+from context_broker.transfer.fence import Fence, hold_off_user_erasure, with_lost_sources
 
 SQL = queries(__package__, "restore.sql")
+
+# A record is dated by the first of these that it has.
+_DATES = ("said_at", "created_at", "updated_at")
 
 
 class Target(NamedTuple):
@@ -150,26 +155,28 @@ KINDS = {
 
 
 def restore_new(
-    target: Target, kind: Kind, given: Sequence[Any], since: int
+    target: Target, kind: Kind, given: Sequence[Any], fence: Fence
 ) -> tuple[list[Any], list[Any]]:
-    """Gives the records that were added, and those that an erasure has overtaken."""
+    """Gives the records that were added, and those that an erasure keeps out."""
     tx, services, caller = target
-    fence.hold_off_user_erasure(tx)
+    hold_off_user_erasure(tx)
     # An erasure takes this lock to remove what it finds of these kinds, and holds it until its end.
     is_derived = kind.table in ("statements", "traces", "guidance")
     with changing(tx, services, caller.correlation_id) if is_derived else nullcontext() as change:
         known = _known(tx, kind, [each.id for each in given])
         absent = [each for each in given if each.id not in known]
-        erasures = fence.Erasures.since(tx, since)
-        gone = _overtaken(tx, kind, absent, erasures)
+        has_erasures = tombstones.any_after(tx, -1)
+        gone = _erased(tx, kind, absent, fence) if has_erasures else set()
         erased = [each for each in absent if each.id in gone]
         if new := [each for each in absent if each.id not in gone]:
             kind.restore(target, new)
+            if fence.restores and kind.table == "conversations":
+                tombstones.lift(tx, [tombstones.of_conversation(each.id) for each in new])
         # The entities that those facts named came earlier, and a skill is made from its rules.
         for each in erased if kind.table == "statements" else ():
             keys = [entity_key(name) for name in (each.subject, each.object) if name]
             tx.run(ledger.SQL["drop_unused"], {"user": each.user_id, "keys": keys})
-        if change and kind.table == "guidance" and (erased or erasures):
+        if change and kind.table == "guidance" and has_erasures:
             lifecycle.bundle(change)
     return new, erased
 
@@ -179,19 +186,29 @@ def _known(tx: Session, kind: Kind, ids: list[UUID]) -> set[UUID]:
     return {id_ for (id_,) in tx.rows(sql, {"ids": ids})}
 
 
-def _overtaken(
-    tx: Session, kind: Kind, absent: Sequence[Any], erasures: fence.Erasures
-) -> set[UUID]:
-    gone = fence.with_lost_sources(tx, absent) if kind.table in ("statements", "traces") else set()
+def _erased(tx: Session, kind: Kind, absent: Sequence[Any], fence: Fence) -> set[UUID]:
+    gone = with_lost_sources(tx, absent) if kind.table in ("statements", "traces") else set()
+    own = {each.id: _names(kind, each) for each in absent}
+    users = {e.id: tombstones.of_user(e.user_id) for e in absent if getattr(e, "user_id", None)}
+    found = fence.erased(tx, chain(users.values(), *own.values()))
     for each in absent:
-        its_own = each.id if kind.table == "conversations" else None
-        conversation = getattr(each, "conversation_id", its_own)
-        if erasures.of(conversation, getattr(each, "user_id", None)) in ("user", "conversation"):
+        dated = next(filter(None, (getattr(each, name, None) for name in _DATES)), None)
+        if (
+            found.keys() & own[each.id]
+            or fence.covers(found.get(users.get(each.id, "")), dated)
+            or (getattr(each, "trace_id", None) and not _known(tx, KINDS["trace"], [each.trace_id]))
+        ):
             gone.add(each.id)
-        # A rule goes with its trace, and an edge with either of its ends.
-        elif getattr(each, "trace_id", None) and not _known(tx, KINDS["trace"], [each.trace_id]):
-            gone.update([each.id] if fence.Erasures.since(tx, 0) else [])
-        elif erasures and kind.table == "relationships":
+        elif kind.table == "relationships":
             ends = {each.source_id, each.target_id}
             gone.update([each.id] if ends - _known(tx, KINDS["entity"], [*ends]) else [])
     return gone
+
+
+def _names(kind: Kind, record: Any) -> list[str]:
+    """The tombstones that keep it out, whatever its date."""
+    if kind.table == "conversations":
+        return [tombstones.of_conversation(record.id)]
+    if kind.table not in ("messages", "context_windows"):
+        return []
+    return [tombstones.of_conversation(record.conversation_id), tombstones.of_message(record.id)]

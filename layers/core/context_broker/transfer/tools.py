@@ -19,7 +19,9 @@ from context_broker.core.services import Services
 from context_broker.core.text import suggest
 from context_broker.core.tool import Need, tool
 from context_broker.db.database import Session, as_json, queries
-from context_broker.transfer import fence, restore
+from context_broker.transfer import restore
+from context_broker.transfer.bundle import WITHIN_CONVERSATIONS
+from context_broker.transfer.fence import Fence, Fenced
 from context_broker.transfer.records import Time
 from context_broker.transfer.restore import KINDS, Kind, Target
 
@@ -51,6 +53,10 @@ class ExportRecords(Input):
 class ExportedRecords(Output):
     records: SkipValidation[list[dict[str, Any]]]
     next_cursor: str | None = Field(description="Null after the last page.")
+    other_tenants: list[str] = Field(
+        default_factory=list,
+        description="For the operator, on the last page: tenants whose data is not in this export.",
+    )
 
 
 @tool(access=Access.ADMIN, toolsets=["admin"], read_only=True)
@@ -67,7 +73,11 @@ def export_records(request: ExportRecords, caller: Caller, services: Services) -
                 cursor = [name, *place, *list(_START.values())[len(place) :]]
                 return ExportedRecords(records=records, next_cursor=as_json(cursor))
             after = _START
-    return ExportedRecords(records=[], next_cursor=None)
+    others = services.db.rows(
+        caller.oversight, SQL["tenants_with_data"].format(own=SQL["own"]), whose
+    )
+    tenants = [tenant for (tenant,) in others if tenant != caller.tenant]
+    return ExportedRecords(records=[], next_cursor=None, other_tenants=tenants)
 
 
 def _page(tx: Session, kind: str, parameters: dict[str, Any], size: int) -> list[dict[str, Any]]:
@@ -85,16 +95,15 @@ def _page(tx: Session, kind: str, parameters: dict[str, Any], size: int) -> list
     return records
 
 
-class ImportRecords(Input):
+class ImportRecords(Fenced):
     records: list[dict[str, Any]] = Field(max_length=limits.BATCH_MESSAGES, description="In order.")
-    since: fence.Since | None = None
 
 
 class Imported(Output):
     added: Counter[str] = Field(default_factory=Counter)
     already_there: Counter[str] = Field(default_factory=Counter)
     failures: list[str] = Field(default_factory=list)
-    erased: int = Field(0, description="Records left out, because an erasure has overtaken them.")
+    erased: int = Field(0, description="Records left out, because they were erased.")
     erased_conversations: list[UUID] = Field(
         default_factory=list, description="Those among them. Leave their messages out too."
     )
@@ -107,31 +116,38 @@ def import_records(request: ImportRecords, caller: Caller, services: Services) -
     if caller.user is not None:
         raise Forbidden("A bundle names its own users, so import it with a key that is for none.")
     with services.db.connect(caller.scope) as session:
-        since = fence.newest_event(session) if request.since is None else request.since
-    result = Imported(since=since)
+        fence = request.fence(session)
+    result = Imported(since=fence.since)
     for name, given in groupby(request.records, lambda record: str(record.get("type"))):
         if (kind := KINDS.get(name)) is None:
             result.failures.append(f"type: '{name[:64]}' is not known. {suggest(name, KINDS)}")
             continue
-        valid = []
+        valid: list[Any] = []
         for record in given:
             try:
                 valid.append(kind.model.model_validate(record))
             except ValidationError as error:
                 result.failures.append(f"{name} {str(record.get('id'))[:36]}: {describe(error)}")
-        _restore(services, caller, kind, valid, result)
+        if name in WITHIN_CONVERSATIONS:
+            gone = set(result.erased_conversations)
+            result.erased += sum(each.conversation_id in gone for each in valid)
+            valid = [each for each in valid if each.conversation_id not in gone]
+        _restore(services, caller, kind, valid, fence, result)
     return result
 
 
 def _restore(
-    services: Services, caller: Caller, kind: Kind, records: Sequence[Any], result: Imported
+    services: Services,
+    caller: Caller,
+    kind: Kind,
+    records: Sequence[Any],
+    fence: Fence,
+    result: Imported,
 ) -> None:
     """A batch that fails is halved, until each failure is one record's own."""
     try:
         with services.db.transaction(caller.scope) as tx:
-            new, erased = restore.restore_new(
-                Target(tx, services, caller), kind, records, result.since
-            )
+            new, erased = restore.restore_new(Target(tx, services, caller), kind, records, fence)
     except (
         InvalidInput,
         NotFound,
@@ -141,7 +157,7 @@ def _restore(
     ) as error:
         if len(records) > 1:
             for half in (records[: len(records) // 2], records[len(records) // 2 :]):
-                _restore(services, caller, kind, half, result)
+                _restore(services, caller, kind, half, fence, result)
         else:
             result.failures.append(f"{kind.plural} {records[0].id}: {_cause(error)}")
         return

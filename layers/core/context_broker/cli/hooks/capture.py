@@ -6,6 +6,7 @@ import fcntl
 import json
 import os
 import time
+import zlib
 
 from context_broker.cli.hooks.connection import Connection, Refused
 from context_broker.transfer.sessions import READERS
@@ -25,6 +26,8 @@ BATCH_MESSAGES, BATCH_BYTES = 200, 1_000_000
 # The agent of a file that has not changed for this long was closed, or killed.
 ABANDONED_SECONDS = 3_600
 LOCK_POLL_SECONDS = 0.02
+# A checksum of so many bytes before the place tells whether the file is still the same.
+ENDING_BYTES = 200
 
 
 def log(folder: str, text: object) -> None:
@@ -35,7 +38,18 @@ def log(folder: str, text: object) -> None:
 
 
 def open_sessions(connection: Connection) -> list[Session]:
-    names = os.listdir(os.path.join(connection.folder, "open"))
+    if not os.path.exists(done := os.path.join(connection.folder, "read", ".checksums")):
+        # Once, since an earlier release kept text there.
+        for session in _sessions(connection, "read"):
+            if "ending" in (cursor := session.load("read")):
+                ending = cursor.pop("ending").encode("latin-1")
+                session.save("read", {"checksum": zlib.crc32(ending)} | cursor)
+        open(done, "wb").close()
+    return _sessions(connection, "open")
+
+
+def _sessions(connection: Connection, kind: str) -> list[Session]:
+    names = os.listdir(os.path.join(connection.folder, kind))
     return [Session(connection, name) for name in names if "." not in name]
 
 
@@ -107,9 +121,8 @@ class Session:
 
     def _store(self, file: BinaryIO, *, is_at_rest: bool) -> None:
         cursor = self.load("read")
-        start = cursor.get("place", 0)
-        file.seek(max(start - len(ending := cursor.get("ending", "")), 0))
-        if file.read(len(ending)).decode("latin-1") != ending:
+        checksum = _checksum(file, file.seek(cursor.get("place", 0)))
+        if cursor.get("checksum", checksum) != checksum:
             # It was written anew. Each message has a key, so none is stored twice.
             cursor |= {"place": file.seek(0), "state": {}}
         reader = self.reader_type(
@@ -120,8 +133,7 @@ class Session:
                 self._send([entry for entry in entries if entry[0] == session], cursor)
             place, state = reader.held_from or (end, reader.state)
             if entries or place != cursor.get("place", 0):
-                ending = os.pread(file.fileno(), min(place, 200), max(place - 200, 0))
-                cursor |= {"place": place, "state": state, "ending": ending.decode("latin-1")}
+                cursor |= {"place": place, "state": state, "checksum": _checksum(file, place)}
                 self.save("read", cursor)
 
     def _batches(
@@ -179,11 +191,7 @@ class Session:
         for failure in receipt["failures"]:
             log(self.connection.folder, f"Session {self.name}: passed over {failure}")
         cursor["since"] = receipt["since"]
-        if receipt["erased"] == "messages":
-            # Those were stored before the place that is kept, so these are not among them.
-            del cursor["since"]
-            self._import(conversation, messages, cursor)
-        elif receipt["erased"]:
+        if receipt["erased"]:
             cursor["is_erased"] = True
 
     def _made_to_fit(self, message: Json) -> list[list[Json]]:
@@ -199,6 +207,11 @@ class Session:
         except InvalidInput as error:
             log(self.connection.folder, f"Session {self.name}: passed over {error.message}")
             return []
+
+
+def _checksum(file: BinaryIO, place: int) -> int:
+    start = max(place - ENDING_BYTES, 0)
+    return zlib.crc32(os.pread(file.fileno(), place - start, start))
 
 
 def _has_locked(file: BinaryIO) -> bool:

@@ -46,6 +46,13 @@ CREATE TABLE tombstones (
     PRIMARY KEY (tenant, mark)
 );
 
+-- See erasure/quotes.py. What the Imperator quoted to a caller with no user was not noted.
+CREATE INDEX quoting_answers ON messages (tenant) WHERE metadata ? 'quotes';
+UPDATE messages m SET metadata = m.metadata || '{"quotes": ["*"]}'
+FROM conversations c
+WHERE (c.tenant, c.id) = (m.tenant, m.conversation_id) AND c.flow_id = 'imperator'
+  AND c.user_id IS NULL AND m.role = 'assistant' AND m.model_name IS NOT NULL;
+
 INSERT INTO tombstones
 SELECT tenant, keyed(secret, name), max(events.created_at), max(cursor)
 FROM events JOIN tenants USING (tenant), LATERAL (
