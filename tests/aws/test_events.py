@@ -7,9 +7,10 @@ import boto3
 import pytest
 from botocore.stub import Stubber
 
+from context_broker.access.calls import call_tool
 from context_broker.backends.aws.clients import calling
 from context_broker.backends.aws.eventbridge import EventBridgeBus
-from context_broker.core.caller import DEPLOYMENT
+from context_broker.core.caller import DEPLOYMENT, Caller
 from context_broker.core.errors import Unavailable
 from context_broker.events.tools import publish
 from context_broker.jobs.kinds import Job
@@ -85,6 +86,17 @@ def test_a_change_reaches_a_subscriber_to_its_type(wiring, start):
     [event] = subscriber.receive(1)
     assert event["detail"].items() >= {"tenant": "default", "user_id": "ada", "cursor": 1}.items()
     assert "zanzibar" not in str(event)
+
+
+def test_a_subscriber_hears_who_was_erased_and_the_events_then_forget(wiring, start):
+    subscriber = Subscriber()
+    services = start(wiring, event_bus=subscriber.bus).services
+    call_tool(services, "user_erase", {"user_id": "ada"}, Caller("default", "admin"))
+    run(publish, "events", services)
+    assert subscriber.receive(1)[0]["detail"]["user_id"] == "ada"
+    assert services.db.rows(DEPLOYMENT, "SELECT type, user_id FROM events") == [
+        ("user.erased", None)
+    ]
 
 
 def test_a_function_that_is_told_of_neptune_feeds_and_walks_it(wiring, start):

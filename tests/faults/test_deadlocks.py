@@ -118,5 +118,6 @@ def test_all_of_it_at_once_beside_the_workers_ends_without_a_failure(broker, thr
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(act, range(4)))
+    thread.history += [*said("A reply.", role="assistant"), *said("And now?")]
     thread.chat()
     assert [each["content"] for each in broker.history(thread.id)][-1] == "A reply."

@@ -133,3 +133,14 @@ def test_what_was_forgotten_stays_so(memory, broker, command, tmp_path):
     found = str(copy.search("HIV greyhound choir"))
     assert ("HIV" in found, "Biscuit" in found, REST in found) == (False, False, True)
     assert copy.history(chat)[0]["content"] == f"{SECRET} {REST}"
+
+
+def test_the_commands_warn_of_other_tenants_and_of_what_was_erased(broker, command, tmp_path):
+    broker.with_key().conversation(said("Hello."))
+    broker.conversation(said("Hello."), user_id="ana")
+    file = tmp_path / "bundle"
+    assert "left out: acme" in command("export", file)["errors"]
+    broker.call("user_erase", user_id="ana")
+    refused = command("import", file)
+    assert refused["added"] == {} and "--restore-erased" in refused["warnings"][0]
+    assert command("import", file, "--restore-erased")["added"]["messages"] == 1
