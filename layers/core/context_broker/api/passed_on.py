@@ -1,9 +1,9 @@
 """The chat routes that are no turn of a conversation: lists of models, and what is passed on."""
 
-from collections.abc import Mapping
-from typing import Any
 from urllib.parse import quote, urlencode
 
+from context_broker.api.chat_requests import Call
+from context_broker.chat import outage
 from context_broker.chat.completions import PROXY_PREFIX
 from context_broker.chat.settings import ChatSettings
 from context_broker.chat.upstreams import (
@@ -13,14 +13,12 @@ from context_broker.chat.upstreams import (
     no_such_model,
     require_allowed,
 )
-from context_broker.core.caller import Caller
-from context_broker.core.errors import InvalidInput
+from context_broker.core.errors import InvalidInput, NotFound
 from context_broker.core.services import Services
 from context_broker.core.text import Json
 from context_broker.imperator.completions import IMPERATOR
-from context_broker.models.port import Hangup, Headers, ProviderError
+from context_broker.models.port import ProviderError
 from context_broker.models.prompts import require_tokens
-from context_broker.models.settings import UpstreamKind
 
 
 def model_list(services: Services) -> Json:
@@ -34,16 +32,21 @@ def model_list(services: Services) -> Json:
     return {"object": "list", "data": [{"id": name} | entry for name in names]}
 
 
-def models(
-    services: Services,
-    caller: Caller,
-    kind: UpstreamKind,
-    name: str | None,
-    query: Mapping[str, str],
-    headers: Headers,
-) -> Json:
+def own_models(call: Call) -> Json:
+    listing = model_list(call.services)
+    if not call.path:
+        return listing
+    for model in listing["data"]:
+        if [model["id"]] == call.path:
+            return dict(model)
+    raise NotFound("model: it was not found. /v1/models lists the models.")
+
+
+def models(call: Call) -> Json:
     """The provider's own list, or one entry of it."""
-    provider = behind_memory(services, caller, kind)
+    services, name, query = call.services, next(iter(call.path), None), call.request.query_params
+    provider = behind_memory(services, call.caller, call.protocol.upstream)
+    headers = call.client_headers.for_provider(provider)
     if name is not None:
         require_allowed(services, name)
         if not name.strip("."):
@@ -59,17 +62,18 @@ def models(
     return listing | {"data": [each for each in listing["data"] if each.get("id") in allowed]}
 
 
-def passed_through(
-    services: Services, caller: Caller, kind: UpstreamKind, path: str, body: Any, headers: Headers
-) -> Json:
+def passed_through(path: str, call: Call) -> Json:
     """For a request that is no turn of a conversation."""
-    if not (isinstance(body, dict) and isinstance(body.get("model"), str)) or body.get("stream"):
+    services, caller, body = call.services, call.caller, call.json()
+    if not isinstance(body.get("model"), str) or body.get("stream"):
         raise InvalidInput("The body must be a JSON object with `model`, and without `stream`.")
-    provider = behind_memory(services, caller, kind)
+    provider = behind_memory(services, caller, call.protocol.upstream)
     require_allowed(services, body["model"])
-    require_tokens(services, caller.tenant)
+    headers = call.client_headers.for_provider(provider)
+    with outage.tolerated(services):
+        require_tokens(services, caller.tenant)
     try:
-        [reply] = provider.send(path, body, headers, Hangup())
+        [reply] = provider.send(path, body, headers, call.hangup, call.reply_headers.update)
     except ProviderError as error:
         raise failure_of(error, verbatim=True) from None
     match reply:

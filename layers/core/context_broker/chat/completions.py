@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from context_broker.access.calls import may_call
-from context_broker.chat import stored, upstreams
+from context_broker.chat import outage, stored, upstreams
+from context_broker.chat.client_headers import UNUSED_KEY
 from context_broker.chat.planner import Planner
 from context_broker.chat.position import Position
 from context_broker.chat.proxy import Proxy
@@ -15,10 +16,10 @@ from context_broker.chat.request import ChatRequest
 from context_broker.chat.settings import ChatSettings, ImperatorOptions, WindowChoice
 from context_broker.chat.threads import conversation_named, place
 from context_broker.core.caller import Caller
-from context_broker.core.errors import InvalidInput
+from context_broker.core.errors import DatabaseFault, InvalidInput
 from context_broker.core.services import Services
 from context_broker.core.text import Json, suggest
-from context_broker.models.port import Hangup, Parts
+from context_broker.models.port import Comment, Hangup, Parts
 from context_broker.models.prompts import require_tokens
 from context_broker.protocols import thinking
 from context_broker.protocols.plan import Plan
@@ -45,21 +46,42 @@ def answer(services: Services, caller: Caller, request: ChatRequest, hangup: Han
         provider = upstreams.behind_memory(services, caller, request.protocol.upstream)
         upstreams.require_allowed(services, model := request.model)
         upstream = upstreams.Upstream(provider)
-        if request.protocol is stored.RESPONSES:
-            request = stored.resolved(services, caller, request)
     else:
         upstreams.require_use(services, caller)
         upstream = _serving(services, model := request.model.removeprefix(PROXY_PREFIX))
-    require_tokens(services, caller.tenant)  # Before anything is stored.
+    request.client_headers.for_provider(
+        upstream.provider
+    )  # These refuse before anything is stored.
+    with outage.tolerated(services):
+        require_tokens(services, caller.tenant)
+    if request.protocol is stored.RESPONSES:
+        try:
+            request = stored.resolved(services, caller, request)
+        except DatabaseFault:
+            raise DatabaseFault(outage.NEEDS_HISTORY) from None
     chat = ChatSettings.of(services).chat
-    position, recipe = placed(services, caller, request, chat, chat.for_agents)
-    planner = Planner(position, recipe, upstream.provider, model)
-    proxy = Proxy(planner, upstream, hangup)
+    try:
+        position, recipe = placed(services, caller, request, chat, chat.for_agents)
+    except DatabaseFault as fault:
+        position, recipe = outage.alone(services, caller, request, fault), _recipe(chat, None)
+    proxy = Proxy(Planner(position, recipe, upstream.provider, model), upstream, hangup)
+    if request.client_headers.has_unused_key(upstream.provider):
+        proxy.warnings.append(UNUSED_KEY)
+
+    def headers() -> dict[str, str]:
+        ours = headers_for(proxy.planner.position, proxy.planner, proxy.plan, proxy.warnings)
+        return proxy.headers | {name.lower(): value for name, value in ours.items()}
+
     return Answer(
         proxy.parts() if request.is_transparent else _under_name(request.model, proxy.parts()),
-        lambda: proxy.headers | headers_for(position, planner, proxy.plan),
+        headers,
         lambda body: proxy.reader.failure(body),
     )
+
+
+def _recipe(section: WindowChoice, for_agents: str | None) -> Recipe:
+    budget = None if section.max_context_tokens == "auto" else section.max_context_tokens
+    return Recipe(section.build_type, section.participant_id, budget, for_agents)
 
 
 def may_store(services: Services, caller: Caller) -> bool:
@@ -84,8 +106,7 @@ def placed(
     section: WindowChoice,
     for_agents: str | None,
 ) -> tuple[Position, Recipe]:
-    budget = None if section.max_context_tokens == "auto" else section.max_context_tokens
-    recipe = Recipe(section.build_type, section.participant_id, budget, for_agents)
+    recipe = _recipe(section, for_agents)
     named = conversation_named(request.conversation, caller) if request.conversation else None
     if request.window:
         window = open_window(services, caller, conversation_named(request.window, caller))
@@ -104,7 +125,7 @@ def headers_for(
     position: Position, planner: Planner | None, plan: Plan | None, more: Sequence[str] = ()
 ) -> dict[str, str]:
     headers = {"X-Conversation-Id": str(position.conversation_id)} if position.stores else {}
-    warnings = [*more]
+    warnings = [*more, outage.NO_MEMORY] if position.is_alone else [*more]
     if planner and plan:
         headers["X-Context-Tokens"] = str(plan.body.tokens)
         new = planner.new_checkpoint(plan)
@@ -124,4 +145,4 @@ def headers_for(
 def _under_name(model: str, parts: Parts) -> Parts:
     with closing(parts):
         for part in parts:
-            yield part | {"model": model}
+            yield part if isinstance(part, Comment) else part | {"model": model}

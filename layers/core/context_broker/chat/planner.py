@@ -99,7 +99,7 @@ class Planner:
     @cached_property
     def chosen(self) -> Recipe:
         request = self.position.request
-        if request.is_housekeeping:
+        if request.is_housekeeping or self.position.is_alone:
             return replace(self.recipe, build_type="passthrough")
         is_at_work = request.is_an_agents or self._stored.has_calls
         for_agents = self.recipe.agent_build_type if is_at_work else None
@@ -135,6 +135,8 @@ class Planner:
         )
         if self._stored.is_needed:
             plan = self._stored.filling(plan, self.chosen, self.room(), earlier)
+        if position.is_alone:
+            return replace(plan, room=self.room(plan)), True
         turns = plan.turns
         asked = next((n for n in reversed(range(len(turns))) if turns[n].role == "user"), None)
         is_remembered = asked is None or request.is_housekeeping

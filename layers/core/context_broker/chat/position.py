@@ -32,6 +32,8 @@ class Position:
     is_aside: bool = False
     # Its row among the replies that are on their way. None if it stores nothing.
     pending: UUID | None = None
+    # The database could not be had, so the request is all that there is.
+    is_alone: bool = False
 
     @property
     def unstored(self) -> list[Entry]:

@@ -1,22 +1,34 @@
 """The last step of a turn: sending a plan to the provider, and relaying and storing its reply."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from context_broker.chat import recall, replies, stored
+from context_broker.chat import outage, recall, replies, stored
 from context_broker.chat.planner import Planner
 from context_broker.chat.records import Sent
 from context_broker.chat.settings import ChatSettings
 from context_broker.chat.upstreams import Upstream, failure_of
 from context_broker.chat.writer import Entry
+from context_broker.core.errors import DatabaseFault, as_broker_error
 from context_broker.core.text import Json
-from context_broker.models.port import OVERFLOW, Hangup, Parts, ProviderError, Relayed
+from context_broker.models.port import (
+    OVERFLOW,
+    Comment,
+    Done,
+    Hangup,
+    Parts,
+    ProviderError,
+    Relayed,
+)
 from context_broker.protocols import thinking, wire
 from context_broker.protocols.plan import Insertion, Plan
 from context_broker.protocols.reader import ReplyReader
 from context_broker.protocols.thinking import Seal
+
+log = logging.getLogger(__name__)
 
 # Each overflow that names no limit about halves the request.
 MOST_ATTEMPTS = 8
@@ -24,7 +36,6 @@ MALFORMED = "The provider's reply is not in the format of this protocol. Check i
 BROKE_OFF = "The provider's reply broke off before its end."
 # It has done its work here, and is the only field of a client's that is ever dropped.
 _USER = "user"
-_PASSED_BACK = ("request-id", "x-request-id", "x-ratelimit-", "anthropic-ratelimit-")
 
 
 @dataclass
@@ -35,6 +46,7 @@ class Proxy:
     # The last plan that was sent, which is known once there is a first part.
     plan: Plan | None = None
     headers: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
     # The reply's rounds as the model made them, with the results of our tool.
     _rounds: list[Json] = field(default_factory=list)
     _seals: dict[str, Seal] = field(default_factory=dict)
@@ -50,14 +62,39 @@ class Proxy:
     def parts(self) -> Parts:
         """Events, or the one whole reply. The reply is stored when they end, or are closed."""
         try:
-            yield from self._reply(self.planner.plan(may_offer=self._may_offer))
+            yield from self._reply(
+                self._planned(lambda: self.planner.plan(may_offer=self._may_offer))
+            )
+        except Relayed as error:
+            if error.as_sent and error.as_sent.status == 200:
+                yield from map(self._as_asked, self.reader.opening())
+            raise
         finally:
-            entry = None
+            self._store()
+        yield from map(self._as_asked, self.reader.ending())
+
+    def _planned(self, make: Callable[[], Plan]) -> Plan:
+        try:
+            return make()
+        except DatabaseFault as fault:
+            position = outage.alone(
+                self.position.services, self.position.caller, self.request, fault
+            )
+            self.planner, self._may_offer = replace(self.planner, position=position), False
+            return self.planner.plan()
+
+    def _store(self) -> None:
+        """The reply has been paid for, so nothing that goes wrong here keeps it from the client."""
+        entry = None
+        try:
             try:
                 entry = self._entry()
             finally:
                 replies.settle(self.position, entry, self._sent(entry))
-        yield from map(self._as_asked, self.reader.ending())
+        except Exception as error:
+            fault = as_broker_error(error, self.position.caller.correlation_id)
+            log.warning("A reply was not stored: %s", fault.type)
+            self.warnings.append(outage.NOT_STORED)
 
     def _reply(self, plan: Plan) -> Parts:
         protocol, options = self.request.protocol, self.request.options
@@ -65,11 +102,15 @@ class Proxy:
         # With tools of the client's to call, the model is first only told that ours is used up.
         last = most + bool(protocol.tools_in(options, plan.prompts))
         for number in count():
-            parts = self._round(plan, may_call=number < last)
             # Text beside a call to our tool would spoil a structured reply, so each round waits.
             waits = plan.offers_tool and protocol.wants_one_value(options)
-            held = list(parts) if waits else []
-            yield from parts
+            held = []
+            with closing(self._round(plan, may_call=number < last)) as parts:
+                for part in parts:
+                    if waits and not isinstance(part, Comment):
+                        held.append(part)
+                    else:
+                        yield part
             assert self.plan
             said = self.reader.items()
             calls = recall.calls_in(protocol.turns(said)) if self.reader.own_tool else []
@@ -108,7 +149,7 @@ class Proxy:
             try:
                 with closing(self._exchange(body, plan.body.tokens)) as parts:
                     for part in parts:
-                        has_begun = True
+                        has_begun |= not isinstance(part, Comment)
                         yield part
                 break
             except ProviderError as error:
@@ -140,7 +181,7 @@ class Proxy:
             if not (is_ours_alone and (error.blames_request or blames_tools)):
                 return None
             self._may_offer = False
-        return self.planner.fitted(plan, may_offer=self._may_offer)
+        return self._planned(lambda: self.planner.fitted(plan, may_offer=self._may_offer))
 
     def _exchange(self, body: Json, tokens: int) -> Parts:
         request, reader = self.request, self.reader
@@ -149,8 +190,11 @@ class Proxy:
         try:
             with closing(sent):
                 for part in sent:
+                    if isinstance(part, Comment):
+                        yield part
+                        continue
                     try:
-                        passed = reader.feed(part)
+                        passed = reader.end() if isinstance(part, Done) else reader.feed(part)
                     except (AttributeError, LookupError, TypeError, ValueError):
                         raise ProviderError(MALFORMED) from None
                     yield from map(self._as_asked, passed)
@@ -175,13 +219,13 @@ class Proxy:
             raise Relayed(MALFORMED, 502)
         if not (reader.is_finished or turn.content):
             return None
-        last = self._as_asked(reader.held[-1]) if reader.is_finished else None
+        last = self._as_asked(reader.held[-1]) if reader.is_finished and reader.held else None
         turn, aliases = stored.findable(turn, self.request, last, reader.id)
         fields = {"model_name": self.planner.model, "interrupted": not reader.is_finished}
         return replies.entry_for(self.position, turn, aliases, **fields)
 
     def _sent(self, reply: Entry | None) -> Sent | None:
-        if (plan := self.plan) is None:
+        if (plan := self.plan) is None or self.planner.position.is_alone:
             return None
         note, rounds = self.planner.note(plan), None
         is_whole = self.reader.is_finished and self._rounds not in ([], self.reader.visible())
@@ -202,6 +246,4 @@ class Proxy:
             position.services.meter.model_call(position.caller.tenant, "chat", *used)
 
     def _pass_back(self, headers: Mapping[str, str]) -> None:
-        self.headers = {
-            k: v for k, v in headers.items() if k.startswith(_PASSED_BACK) and v.isascii()
-        }
+        self.headers = dict(headers)

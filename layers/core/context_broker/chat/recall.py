@@ -22,7 +22,7 @@ from context_broker.conversations.history import (
 )
 from context_broker.conversations.search import MessageMatches, SearchMessages, conv_search_messages
 from context_broker.core import tokens
-from context_broker.core.errors import InvalidInput, NotFound, describe
+from context_broker.core.errors import DatabaseFault, InvalidInput, NotFound, describe
 from context_broker.core.fields import Offset, Query
 from context_broker.core.text import Json, clean_json, one_line
 from context_broker.protocols import wire
@@ -111,7 +111,7 @@ class Recall:
             text = self._search(asked) if asked.message is None else self._read(asked)
         except ValidationError as error:
             text, asked = describe(error), _Asked()
-        except (InvalidInput, NotFound) as error:
+        except (InvalidInput, NotFound, DatabaseFault) as error:
             text, asked = error.message.removeprefix("message_id: "), _Asked()
         contains = None if asked.message is None else asked.contains
         part, rest = part_of(text, asked.offset or 0, contains, room)

@@ -1,7 +1,9 @@
 """A request in any protocol, taken apart into what the broker uses and what it passes on."""
 
+import hashlib
+import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
@@ -9,10 +11,12 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
+from context_broker.chat.client_headers import ClientHeaders
 from context_broker.chat.housekeeping import is_housekeeping
+from context_broker.core import limits
 from context_broker.core.errors import InvalidInput, describe
 from context_broker.core.fields import Name
-from context_broker.core.text import Json, clean_json
+from context_broker.core.text import Json, clean, clean_json
 from context_broker.protocols import PROTOCOLS
 from context_broker.protocols.base import Protocol
 from context_broker.protocols.turn import Turn
@@ -24,6 +28,8 @@ _OURS = {
     "conversation_id": ("conversation_id", "X-Conversation-Id", "x-conversation-id"),
     "context_window_id": ("context_window_id", "X-Context-Window-Id", "x-context-window-id"),
 }
+# Claude Code puts its session's id into the user's, in one of two ways.
+_SESSION = re.compile(r'_session_[0-9a-f-]{36}$|, ?"\w*session_id": ?"[^"]*"')
 
 
 class _Known(BaseModel):
@@ -66,8 +72,7 @@ class ChatRequest:
     stores: bool = True
     # Whether it came under /memory, where the client is to notice nothing.
     is_transparent: bool = False
-    # The client's headers that are meant for the provider.
-    headers: Mapping[str, str] = field(default_factory=dict)
+    client_headers: ClientHeaders = field(default_factory=ClientHeaders)
     # Responses takes one user message as a bare string.
     is_bare: bool = False
     received: float = field(default_factory=time.monotonic)
@@ -117,6 +122,19 @@ class ChatRequest:
             items=[*items[opening:]],
             turns=self.protocol.carrying_prompts(turns[opening:]),
         )
+
+    @property
+    def end_user(self) -> str | None:
+        """Whom the providers' newer fields name. The text is theirs to judge, and may be long."""
+        match self.options:
+            case {"safety_identifier": str(name)} if name.strip():
+                pass
+            case {"metadata": {"user_id": str(name)}} if name.strip():
+                name = _SESSION.sub("", name)
+            case _:
+                return None
+        name = clean(name.strip())
+        return name if len(name) <= limits.NAME_CHARS else hashlib.sha256(name.encode()).hexdigest()
 
     @cached_property
     def opening(self) -> list[Json]:

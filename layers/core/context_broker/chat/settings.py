@@ -22,6 +22,7 @@ class Chat(WindowChoice):
     upstreams: Upstreams = Field(default_factory=Upstreams)
     agent_build_type: Name | None = None
     max_memory_tokens: Annotated[int, Field(ge=0)] = 4_000
+    when_down: Literal["continue", "fail"] = "continue"
     # How often in one reply the model may read what was cleared. 0 withholds the tool.
     recall_rounds: Annotated[int, Field(ge=0, le=20)] = 3
 

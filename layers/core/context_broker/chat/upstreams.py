@@ -28,7 +28,8 @@ class Upstream:
     ) -> Parts:
         if not self.speaks_the_protocol:
             return self.provider.chat(body, hangup)
-        return self.provider.send(request.protocol.path, body, request.headers, hangup, on_headers)
+        headers = request.client_headers.for_provider(self.provider)
+        return self.provider.send(request.protocol.path, body, headers, hangup, on_headers)
 
 
 def provider_of(services: Services, kind: UpstreamKind) -> Provider | None:
@@ -70,10 +71,12 @@ def no_such_model(model: str, hint: str) -> Relayed:
 
 
 def failure_of(error: ProviderError, *, verbatim: bool) -> Relayed:
-    """Clients know some failures by the provider's exact words."""
+    """Clients know failures by the provider's exact status, headers and words."""
     relayed = error.relayed()
     if verbatim and error.reason and relayed.status == error.answered:
         relayed.message = error.reason
-    if not verbatim:
+    if verbatim:
+        relayed.as_sent = error.as_sent
+    else:
         relayed.kind = None
     return relayed

@@ -10,6 +10,7 @@ BrokerError              500
 ├── BadModelOutput       502
 │   └── ModelRefused     502
 └── Unavailable          503, worth retrying
+    ├── DatabaseFault    503, worth retrying
     ├── ProviderFailed   503, worth retrying
     └── RateLimited      429, worth retrying
 """
@@ -100,6 +101,10 @@ class Unavailable(BrokerError):
 
     type = "unavailable"
     status = 503
+
+
+class DatabaseFault(Unavailable):
+    """The database is unavailable. Try again shortly."""
 
 
 class ProviderFailed(Unavailable):

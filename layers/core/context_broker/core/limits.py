@@ -1,6 +1,8 @@
 """The stated limits on input. docs/reference/api.md lists them."""
 
 BODY_BYTES = 32_000_000
+# Above what the providers take: 50 MB at OpenAI, and 32 MB at Anthropic.
+CHAT_BODY_BYTES = 64_000_000
 # A message of this size still fits a Lambda request, which is capped at 6 MB.
 MESSAGE_BYTES = 4_000_000
 BATCH_MESSAGES = 500

@@ -44,7 +44,7 @@ def clean_json(value: Any, depth: int = 0) -> Any:
     return {clean(key): clean_json(item, depth + 1) for key, item in value.items()}
 
 
-def parse_json(data: bytes | str) -> Any:
+def parse_json(data: bytes | bytearray | str) -> Any:
     """Decode JSON from outside."""
     if len(data) > limits.JSON_VALUES and _has_too_many_values(data):
         raise TooLarge(f"The JSON has over {limits.JSON_VALUES:,} values. Send smaller batches.")
@@ -67,13 +67,13 @@ def dump_json(value: Any) -> bytes:
         return json.dumps(value, separators=(",", ":")).encode()
 
 
-def _has_too_many_values(data: bytes | str) -> bool:
+def _has_too_many_values(data: bytes | bytearray | str) -> bool:
     """Judged before decoding: every value but the outermost follows a comma or a bracket."""
 
-    def too_many(text: bytes) -> bool:
+    def too_many(text: bytes | bytearray) -> bool:
         return sum(map(text.count, b",[{")) > limits.JSON_VALUES
 
-    if isinstance(data, bytes) and (encoding := json.detect_encoding(data)) != "utf-8":
+    if not isinstance(data, str) and (encoding := json.detect_encoding(data)) != "utf-8":
         data = data.decode(encoding, "replace")
     raw = data.encode(errors="replace") if isinstance(data, str) else data
     if not too_many(raw):

@@ -18,7 +18,7 @@ from psycopg.rows import TupleRow, class_row
 from psycopg_pool import PoolTimeout
 
 from context_broker.core.caller import DEPLOYMENT, EVERY, Scope
-from context_broker.core.errors import TooLarge, Unavailable
+from context_broker.core.errors import DatabaseFault, TooLarge
 from context_broker.db.confinement import Unconfined, confined
 from context_broker.db.pool import DatabaseSettings, Pool
 from context_broker.db.shares import Shares
@@ -40,7 +40,7 @@ _FULL = "The database's disk is full. Free space, then try again."
 _READ_ONLY = "The database takes no writes just now. Try again shortly."
 
 
-class DatabaseDown(Unavailable):
+class DatabaseDown(DatabaseFault):
     """The database is unavailable. Try again shortly."""
 
 
@@ -181,19 +181,19 @@ class Database:
         except (psycopg.errors.DiskFull, psycopg.errors.ReadOnlySqlTransaction) as error:
             problem = _FULL if isinstance(error, psycopg.errors.DiskFull) else _READ_ONLY
             self.faults.unwritable = problem, time.monotonic()
-            raise Unavailable(problem) from None
+            raise DatabaseFault(problem) from None
         except psycopg.errors.ProgramLimitExceeded:
             raise TooLarge("A value is too long for the database to index. Shorten it.") from None
         except psycopg.errors.QueryCanceled:
             log.warning("The database stopped a statement that took too long.")
-            raise Unavailable("The database took too long. Ask for less, or try again.") from None
+            raise DatabaseFault("The database took too long. Ask for less, or try again.") from None
         except psycopg.OperationalError as error:
             log.warning("The database is unavailable: %s", type(error).__name__)
             is_down = error.sqlstate is None or error.sqlstate.startswith(_DISCONNECTED)
             # A short wait that ran out may mean only that the pool is busy.
             if is_down and (down_at or not (timeout and isinstance(error, PoolTimeout))):
                 self.faults.down_at = time.monotonic()
-            raise (DatabaseDown if is_down else Unavailable) from None
+            raise (DatabaseDown if is_down else DatabaseFault) from None
         finally:
             if tenant:
                 self._shares.give_back(tenant)

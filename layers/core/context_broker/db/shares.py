@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from context_broker.core.errors import Unavailable
+from context_broker.core.errors import DatabaseFault
 
 # A waiting request holds one of the server's 40 threads. So when a tenant has given nothing back
 # for this long, only so many of its requests go on waiting, and other tenants still find a thread.
@@ -13,7 +13,7 @@ STALLED_SECONDS = 1.0
 WAITING_WHEN_STALLED = 20
 
 
-class TenantBusy(Unavailable):
+class TenantBusy(DatabaseFault):
     """This tenant's other requests hold its share of the database. Try again shortly."""
 
 

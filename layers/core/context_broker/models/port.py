@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Generator, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from context_broker.core.errors import BrokerError, ProviderFailed
 from context_broker.core.text import Json
@@ -20,6 +20,22 @@ OVERFLOW = "context_length_exceeded"
 _REQUEST_FAULTS = (400, 404, 413, 422)
 
 
+class Comment(dict[str, str]):
+    """A part that is a stream's comment, by which a provider keeps its connection alive."""
+
+
+class Done(dict[str, str]):
+    """The part that stands for `[DONE]`."""
+
+
+class AsSent(NamedTuple):
+    """A provider's error, less what it said of the broker's account. In a stream it is an event."""
+
+    status: int
+    headers: Headers
+    body: bytes
+
+
 class HungUp(BrokerError):
     """The client closed the connection."""
 
@@ -31,6 +47,7 @@ class Relayed(BrokerError):
     """The provider failed. The client gets the status that it would have had from it."""
 
     type = "provider_error"
+    as_sent: AsSent | None = None
 
     def __init__(
         self,
@@ -50,6 +67,10 @@ class Relayed(BrokerError):
 
 class ProviderError(ProviderFailed):
     """Its message is safe to log and show. `reason` is the provider's words, which may quote."""
+
+    # The whole of the error, and then also the reply that it came in, if a client may see those.
+    told: str | None = None
+    as_sent: AsSent | None = None
 
     def __init__(
         self,
@@ -96,10 +117,11 @@ class Hangup:
         self._lock = threading.Lock()
         self._is_set = False
         self._stop: Callable[[], object] = lambda: None
+        self.cause: BrokerError = HungUp()
 
-    def set(self) -> None:
+    def set(self, cause: BrokerError | None = None) -> None:
         with self._lock:
-            self._is_set = True
+            self._is_set, self.cause = True, cause or self.cause
             self._stop()
 
     def stops(self, stop: Callable[[], object]) -> None:
@@ -115,8 +137,11 @@ class Provider:
 
     # As an embedder, it names the vector space. Vectors with different names are never compared.
     name: str
+    key: str | None = None
     # Whether it waits for the operator to give it a key, so that trying is pointless.
     lacks_key = False
+    # Whether each request brings its client's own key, in its headers.
+    takes_clients_key = False
     # How its last call went. Anyone can read that in /health.
     last_problem: str | None = None
 
@@ -154,8 +179,9 @@ class Provider:
         """POST `body` as it is to a path below the API's version, such as `responses`.
 
         Yields each event if the body asks for a stream, else the one whole reply. An error raises
-        ProviderError, even inside a 200. `headers` are the client's extra ones, and the key is
-        always ours. `on_headers` gets the reply's, in lower case, before any part or error.
+        ProviderError, even inside a 200. `headers` are the client's extra ones. `on_headers` gets
+        those of the reply's that a client may see, before any part or error. With it, a stream's
+        comments and its `[DONE]` are parts too.
         """
         raise NotImplementedError
 

@@ -14,20 +14,22 @@ from contextlib import aclosing, suppress
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from context_broker import __version__
 from context_broker.core.secrets import MARK, redact
 from context_broker.core.text import Json, dump_json
+from context_broker.models import transport
 from context_broker.models.failures import REASON_CHARS, read_failure
 from context_broker.models.port import (
     OVERFLOW,
+    AsSent,
+    Comment,
+    Done,
     Hangup,
     Headers,
-    HungUp,
     Parts,
     Provider,
     ProviderError,
 )
-from context_broker.models.settings import UPSTREAM_SECONDS, Endpoint, LanguageEndpoint
+from context_broker.models.settings import UPSTREAM_SECONDS, Endpoint, LanguageEndpoint, Upstream
 from context_broker.models.sizes import configured_size, published_size
 
 if TYPE_CHECKING:
@@ -47,11 +49,10 @@ _CONTEXT_FIELDS = (
     *("max_input_tokens", "context_length", "context_window", "max_model_len"),
     *("max_context_length", "n_ctx"),
 )
-# A client's headers that are about its connection to us, or its key to us.
-_NOT_PASSED_ON = (
-    *("authorization", "x-api-key", "api-key", "cookie", "host", "connection"),
-    *("content-length", "content-type", "content-encoding", "accept-encoding", "transfer-encoding"),
-)
+# How far a provider's stream is read ahead of its client.
+PARTS_AHEAD = 16
+# How providers' errors name an account, or quote a part of its key.
+_ACCOUNT = re.compile(r"\b(?:(?:org[-_]|proj_|sk-)[\w*.-]{5,}[\w*]|arn:aws[\w:/.+=@-]+)")
 _END: Any = object()
 
 
@@ -68,7 +69,9 @@ class RemoteProvider(Provider):
     format = "OpenAI's"
 
     def __init__(self, section: str, settings: Endpoint, key: str | None) -> None:
-        self.section, self.settings, self.key = section, settings, key
+        self.takes_clients_key = isinstance(settings, Upstream) and settings.credentials == "client"
+        self.section, self.settings = section, settings
+        self.key = None if self.takes_clients_key else key
         self.name = str(settings.model)
         self.urgent_seconds = min(URGENT_SECONDS, settings.timeout_seconds)
         self._resting_until = 0.0
@@ -78,7 +81,7 @@ class RemoteProvider(Provider):
         self._limits: dict[str, tuple[int, int | None]] = {}
 
     def problem(self) -> str | None:
-        if self.lacks_key:
+        if self.lacks_key and not self.takes_clients_key:
             return f"The {self.section} provider needs a key. Set {self.settings.api_key_env}."
         return self.last_problem
 
@@ -91,7 +94,7 @@ class RemoteProvider(Provider):
 
     def listed(self) -> Mapping[str, int | None] | None:
         """Many providers have no list, so a failure here is no problem of theirs."""
-        if time.monotonic() - self._listed_at > LISTING_SECONDS:
+        if not self.lacks_key and time.monotonic() - self._listed_at > LISTING_SECONDS:
             with suppress(ProviderError, KeyError, TypeError):
                 self._listing = self.list_models()
             self._listed_at = time.monotonic()
@@ -159,27 +162,27 @@ class RemoteProvider(Provider):
 
     @cached_property
     def http(self) -> "httpx2.AsyncClient":
-        """It never retries: the job table counts retries, and a chat client makes its own."""
-        import httpx2
+        return transport.client_for(self.address())
 
-        own = {"user-agent": f"context-broker/{__version__}", "content-type": "application/json"}
-        return httpx2.AsyncClient(headers=own, limits=httpx2.Limits(max_connections=None))
+    def address(self) -> str:
+        return self.url
 
     def request(
         self, url: str, body: Json | None, seconds: float, headers: Headers | None = None
     ) -> "httpx2.Request":
         import httpx2
 
-        theirs = {
-            k.lower(): v for k, v in (headers or {}).items() if k.lower() not in _NOT_PASSED_ON
-        }
+        ours, theirs = self.headers(), transport.passed_on(headers or {}, with_key=False)
+        if self.takes_clients_key:
+            ours = {name: value for name, value in ours.items() if name.endswith("-version")}
+            theirs = transport.passed_on(headers or {}, with_key=True)
         return self.http.build_request(
             "GET" if body is None else "POST",
             url,
             content=None if body is None else dump_json(body),
             headers={
                 name.encode(): value.encode("latin-1", "replace")
-                for name, value in {**self.headers(), **theirs}.items()
+                for name, value in {**ours, **theirs}.items()
             },
             timeout=httpx2.Timeout(seconds, connect=min(seconds, CONNECT_SECONDS)),
         )
@@ -192,28 +195,52 @@ class RemoteProvider(Provider):
         self, request: "httpx2.Request", body: Json, on_headers: Callable[[Headers], object] | None
     ) -> AsyncIterator[Json]:
         async with aclosing(await self.http.send(request, stream=True)) as response:
+            headers = transport.passed_back(response.headers, with_account=self.takes_clients_key)
             if on_headers:
-                on_headers(dict(response.headers))
-            if response.is_success and body.get("stream"):
-                async for event in _events(response):
-                    yield self._checked(json.loads(event), body)
-                return
-            await response.aread()
-            if not response.is_success:
-                raise self._refusal_in(response, body)
-            yield self._checked(response.json(), body)
+                on_headers(headers)
+            try:
+                if response.is_success and body.get("stream"):
+                    async for event in transport.events(response):
+                        if isinstance(event, Comment):
+                            if on_headers:
+                                yield event
+                        elif event.startswith("[DONE]"):
+                            break
+                        else:
+                            yield self._checked(json.loads(event), body)
+                    else:
+                        return
+                    if on_headers:
+                        yield Done()
+                    return
+                await response.aread()
+                if not response.is_success:
+                    raise self._refusal_in(response, body)
+                yield self._checked(response.json(), body)
+            except ProviderError as error:
+                is_about_our_key = error.answered in (401, 407) and not self.takes_clients_key
+                if error.told is not None and not (is_about_our_key or response.is_redirect):
+                    kind = {"content-type": response.headers.get("content-type", "text/plain")}
+                    error.as_sent = AsSent(
+                        response.status_code, headers | kind, error.told.encode()
+                    )
+                raise
 
     def _checked(self, part: object, body: Json) -> Json:
         match part:
             case {"type": "response.failed", "response": dict(response)}:
-                raise self.refusal(response.get("error"), body=body)
+                told = response.get("error")
             case {"type": "error"} | {"object": "error"} | [{"error": _}, *_]:
-                raise self.refusal(part, body=body)
+                told = part
             case {"error": error} | {"choices": [{"error": error}, *_]} if error:
-                raise self.refusal(error, body=body)
+                told = error
             case dict() if isinstance(part.get("choices") or [], list):
                 return part
-        raise TypeError
+            case _:
+                raise TypeError
+        failure = self.refusal(told, body=body)
+        failure.told = failure.told and self._without_account(dump_json(part).decode())
+        raise failure
 
     def call(self, work: Callable[[], Awaitable[Answer]], seconds: float | None = None) -> Answer:
         """With `seconds`, a reader is waiting."""
@@ -235,27 +262,34 @@ class RemoteProvider(Provider):
     def stream(
         self, source: AsyncIterator[Answer], hangup: Hangup
     ) -> Generator[Answer, None, None]:
-        if self.lacks_key:
+        if self.lacks_key and not self.takes_clients_key:
             raise ProviderError(str(self.problem()), 503)
-        answers: queue.SimpleQueue[Answer] = queue.SimpleQueue()
+        answers: queue.SimpleQueue[Answer | asyncio.Event] = queue.SimpleQueue()
 
         async def pump() -> None:
             async for answer in source:
                 answers.put(answer)
+                if answers.qsize() >= PARTS_AHEAD:
+                    answers.put(caught_up := asyncio.Event())
+                    await caught_up.wait()
 
         call = asyncio.run_coroutine_threadsafe(pump(), _loop())
         call.add_done_callback(lambda _: answers.put(_END))
         hangup.stops(call.cancel)
         try:
             while (answer := answers.get()) is not _END:
-                yield answer
+                if isinstance(answer, asyncio.Event):
+                    _loop().call_soon_threadsafe(answer.set)
+                else:
+                    yield answer
         finally:
             call.cancel()
         if call.cancelled():
-            raise HungUp
+            raise hangup.cause
         if fault := call.exception():
             error = self.translated(fault)
-            self.last_problem = self.last_problem if error.blames_request else error.message
+            if not (error.blames_request or (self.takes_clients_key and error.as_sent)):
+                self.last_problem = error.message
             raise error from None
         self.last_problem, self._resting_until = None, 0.0
 
@@ -295,7 +329,7 @@ class RemoteProvider(Provider):
             404: f"; check {self.section}.model and {self.section}.base_url",
         }.get(status or 0, "")
         fault = f"answered {status}{named}{remedy}" if status else f"failed in its reply{named}"
-        return ProviderError(
+        error = ProviderError(
             self._said(fault),
             status,
             reason=self._without_keys(failure.reason) or "it gave no reason",
@@ -306,44 +340,20 @@ class RemoteProvider(Provider):
             limit=failure.limit,
             counted=failure.counted,
         )
+        error.told = self._without_account(str(told))
+        return error
 
     def _said(self, fault: str) -> str:
         return f"The {self.section} provider {fault}."
 
     def _without_keys(self, told: object) -> str | None:
+        return redact(self._without_account(str(told or "")))[:REASON_CHARS] or None
+
+    def _without_account(self, text: str) -> str:
         """Some providers quote the request, headers and all."""
-        text = str(told or "")
         if self.key and len(self.key) >= SHORTEST_KEY:
             text = text.replace(self.key, MARK)
-        return redact(text)[:REASON_CHARS] or None
-
-
-async def _events(response: "httpx2.Response") -> AsyncIterator[str]:
-    """Not every provider labels its stream as one, and some answer with a plain error instead."""
-    import httpx2
-
-    before_any: list[bytes] | None = []
-
-    async def chunks() -> AsyncIterator[bytes]:
-        async for chunk in response.aiter_bytes():
-            if before_any is not None:
-                before_any.append(chunk)
-            yield chunk
-
-    labelled = httpx2.Response(
-        200,
-        headers={"content-type": "text/event-stream"},
-        content=chunks(),
-        request=response.request,
-    )
-    async for event in httpx2.EventSource(labelled, max_event_size=None):
-        before_any = None
-        if event.data.startswith("[DONE]"):
-            return
-        if event.data:
-            yield event.data
-    if b'"error"' in (whole := b"".join(before_any or ())):
-        yield whole.decode()
+        return text if self.takes_clients_key else _ACCOUNT.sub(MARK, text)
 
 
 def context_size(model: Json) -> int | None:

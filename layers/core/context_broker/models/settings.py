@@ -56,6 +56,13 @@ class Upstream(LanguageEndpoint):
 
     model: None = None
     timeout_seconds: Seconds = UPSTREAM_SECONDS
+    credentials: Literal["broker", "client"] = "broker"
+
+    @model_validator(mode="after")
+    def _can_take_a_clients_key(self) -> Self:
+        if self.credentials == "client" and self.provider == "bedrock":
+            raise ValueError("credentials: Bedrock is called with the broker's own role")
+        return self
 
 
 class Upstreams(Input):

@@ -42,6 +42,14 @@ class ReplyReader(ABC):
     def total_usage(self) -> Json:
         return dict(_summed(self.earlier_usage, self.usage))
 
+    def end(self) -> list[Json]:
+        """Take a stream's `[DONE]`."""
+        return []
+
+    def opening(self) -> list[Json]:
+        """The events that were held back in case the request had to be sent again."""
+        return []
+
     @abstractmethod
     def feed(self, part: Json) -> list[Json]:
         """Take an event, or the whole reply, and give what the client gets now."""

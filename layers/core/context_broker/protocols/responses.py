@@ -273,6 +273,9 @@ class _Reader(ReplyReader):
             events += self._passed(part)
         return list(map(self._numbered, events))
 
+    def opening(self) -> list[Json]:
+        return list(map(self._numbered, self._opening))
+
     def _passed(self, event: Json) -> list[Json]:
         if event["type"] == "response.output_item.done":
             self._done.append(event["item"])

@@ -93,6 +93,9 @@ class Bedrock(RemoteProvider):
                 self._connected = session, client
             return self._connected
 
+    def address(self) -> str:
+        return str(self._connect()[1].meta.endpoint_url)
+
     def stated_size(self, model: str) -> int | None:
         """A model has one size in every region."""
         return published_size("https://bedrock-runtime.us-east-1.amazonaws.com", model)

@@ -13,7 +13,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.routing import Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from context_broker.api.chat import ERROR_EVENTS, ChatRoutes
+from context_broker.api.chat import ChatRoutes
+from context_broker.api.chat_replies import ERROR_EVENTS
 from context_broker.api.gate import Gate, usable_correlation_id
 from context_broker.api.replies import error_reply
 from context_broker.backends.aws import stores

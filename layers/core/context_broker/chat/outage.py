@@ -1,0 +1,54 @@
+"""Going on without memory, while the database is down, full or paused."""
+
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
+from uuid import uuid4
+
+from context_broker.chat.history import History
+from context_broker.chat.position import Position
+from context_broker.chat.request import ChatRequest
+from context_broker.chat.settings import ChatSettings
+from context_broker.chat.writer import Entry, checked
+from context_broker.core.caller import Caller
+from context_broker.core.errors import DatabaseFault
+from context_broker.core.services import Services
+
+NO_MEMORY = "Memory is unavailable, so none was added and this turn may not be stored."
+NOT_STORED = "This reply could not be stored."
+NEEDS_HISTORY = (
+    "This request continues a stored conversation, and the broker's database is unavailable. "
+    "Send the whole history, or try again shortly."
+)
+
+
+def _continues(services: Services) -> bool:
+    return ChatSettings.of(services).chat.when_down == "continue"
+
+
+def impatient(services: Services) -> Services:
+    """With a database that fails at once when it is known to be down."""
+    return replace(services, db=services.db.hasty) if _continues(services) else services
+
+
+def tolerated(services: Services) -> AbstractContextManager[None]:
+    """For a count against a limit, which is not worth refusing a chat for."""
+    return suppress(DatabaseFault) if _continues(services) else nullcontext()
+
+
+def alone(
+    services: Services, caller: Caller, request: ChatRequest, fault: DatabaseFault
+) -> Position:
+    """Raises for a request that would get a wrong answer without what is stored."""
+    if not _continues(services):
+        raise fault
+    history = History("", request.turns)
+    is_named = (request.conversation or request.window) and not request.client
+    is_whole = history.answered and request.is_transparent
+    if request.continues or (is_named and not is_whole and not request.is_housekeeping):
+        raise DatabaseFault(NEEDS_HISTORY)
+    waiting = [
+        Entry(checked(turn.fields(), request.protocol.field), history.digest(place), None)
+        for place, turn in enumerate(request.turns)
+    ]
+    start = Position(services, caller, request, history, uuid4(), unseen=len(history))
+    return replace(start, waiting=waiting, is_alone=True)
