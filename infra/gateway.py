@@ -37,6 +37,16 @@ UNAVAILABLE = {
         "message": "The broker did not answer, and a write may have taken effect. Retry in 5 s.",
     }
 }
+# A chat client compacts its history on this code, or on these first words.
+TOO_LARGE = {
+    "type": "error",
+    "error": {
+        "type": "too_large",
+        "code": "context_length_exceeded",
+        "message": "prompt is too long: it exceeds the context window, which on AWS holds a "
+        "request of 6 MB. Compact the conversation, or send smaller batches.",
+    },
+}
 UNAUTHENTICATED = {
     "error": {
         "type": "unauthenticated",
@@ -101,6 +111,11 @@ class Gateway(Construct):
             type=apigateway.ResponseType.THROTTLED,
             response_headers={"Retry-After": "'1'"},
             templates={"application/json": json.dumps(THROTTLED)},
+        )
+        self.api.add_gateway_response(
+            "TooLarge",
+            type=apigateway.ResponseType.REQUEST_TOO_LARGE,
+            templates={"application/json": json.dumps(TOO_LARGE)},
         )
         # For when a function times out, crashes or is throttled. A response that one returns goes
         # through a proxy integration as it is, whatever its status.

@@ -27,3 +27,25 @@ def refusing_connections(postgres, database_url):
             yield
         finally:
             admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+
+
+def failing(database_url, fault="down"):
+    """Inside, the database is `down`, or `read-only` as a full or a failed-over one is."""
+    name = conninfo_to_dict(database_url)["dbname"]
+    begin, end = {
+        "down": ("ALLOW_CONNECTIONS false", "ALLOW_CONNECTIONS true"),
+        "read-only": ("SET default_transaction_read_only = on", "RESET ALL"),
+    }[fault]
+    with psycopg.connect(make_conninfo(database_url, dbname="postgres"), autocommit=True) as admin:
+
+        def alter(change):
+            admin.execute(f"ALTER DATABASE {name} {change}")
+            admin.execute(
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name]
+            )
+
+        alter(begin)
+        try:
+            yield
+        finally:
+            alter(end)

@@ -122,6 +122,10 @@ class Budget:
             self.most = room.fixed + int((sent - room.fixed) * SHRINK)
         return self.most - room.fixed >= limits.MIN_BUDGET
 
+    def halve(self, sent: int) -> None:
+        """For a refusal that says nothing of the model's size."""
+        self.most = (sent + self.room().fixed) // 2
+
     def accept(self) -> None:
         """The provider took the request."""
         if self.most_is_guess:

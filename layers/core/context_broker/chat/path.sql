@@ -1,7 +1,9 @@
 -- name: whole
 -- In the order of a Turn.
-m.id::text, sequence_number, role, sender, coalesce(parts, to_json(content)), tool_calls,
-tool_call_id, m.created_at, tokens, token_offset, original, false;
+m.id::text, sequence_number, role, sender,
+coalesce(with_attachments(m.parts, m.tenant, m.conversation_id, m.attached), to_json(content)), tool_calls,
+tool_call_id, m.created_at, tokens, token_offset,
+with_attachments(m.original, m.tenant, m.conversation_id, m.attached), false;
 
 -- name: outline
 m.id::text, sequence_number, role, sender, m.created_at, token_offset, digest,
@@ -36,7 +38,7 @@ ORDER BY count DESC;
 
 -- name: instructions
 -- The items of those messages that may hold any.
-SELECT original -> 'items' FROM messages
+SELECT with_attachments(original, tenant, conversation_id, attached) -> 'items' FROM messages
 WHERE conversation_id = %(id)s AND sequence_number < %(before)s AND NOT discarded
   AND original ->> 'protocol' = %(protocol)s AND original::text ~ '"(system|developer|compaction)"'
 ORDER BY sequence_number;

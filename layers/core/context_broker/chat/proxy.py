@@ -9,6 +9,7 @@ from itertools import count
 from context_broker.chat import outage, recall, replies, stored
 from context_broker.chat.planner import Planner
 from context_broker.chat.records import Sent
+from context_broker.chat.request import ChatRequest, items_of
 from context_broker.chat.settings import ChatSettings
 from context_broker.chat.upstreams import Upstream, failure_of
 from context_broker.chat.writer import Entry
@@ -24,6 +25,7 @@ from context_broker.models.port import (
     Relayed,
 )
 from context_broker.protocols import thinking, wire
+from context_broker.protocols.media import media_in
 from context_broker.protocols.plan import Insertion, Plan
 from context_broker.protocols.reader import ReplyReader
 from context_broker.protocols.thinking import Seal
@@ -168,6 +170,8 @@ class Proxy:
         if error.code == OVERFLOW:
             if not self.planner.budget.shrink(error, plan.body.tokens):
                 return None
+        elif error.answered == 413 and _has_old_attachments(plan, self.request):
+            self.planner.budget.halve(plan.body.tokens)
         elif thinking.is_refused(error.reason):
             if not (kept := plan.body.prefix.kept):
                 return None
@@ -247,3 +251,8 @@ class Proxy:
 
     def _pass_back(self, headers: Mapping[str, str]) -> None:
         self.headers = dict(headers)
+
+
+def _has_old_attachments(plan: Plan, request: ChatRequest) -> bool:
+    """A request may be too many bytes long before it is too many tokens."""
+    return media_in(plan.body.json.get(plan.protocol.field)) > media_in(items_of(request.current))

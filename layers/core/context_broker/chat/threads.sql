@@ -56,7 +56,8 @@ LIMIT %(limit)s;
 UPDATE conversations SET chat_tip = %(tip)s WHERE IN_SCOPE AND id = %(id)s;
 
 -- name: by_aliases
-SELECT aliases, m.conversation_id, m.id, m.original
+SELECT aliases, m.conversation_id, m.id,
+       with_attachments(m.original, m.tenant, m.conversation_id, m.attached)
 FROM messages m JOIN conversations c ON c.id = m.conversation_id
 WHERE aliases && %(aliases)s::text[] AND aliases IS NOT NULL
   AND c.user_id IS NOT DISTINCT FROM %(user)s::text
@@ -77,7 +78,10 @@ ORDER BY sequence_number DESC
 LIMIT %(limit)s;
 
 -- name: said
-json_build_array(role, coalesce(parts, to_json(content)), tool_calls, tool_call_id, original);
+json_build_array(
+    role, coalesce(with_attachments(parts, tenant, conversation_id, attached), to_json(content)),
+    tool_calls, tool_call_id, with_attachments(original, tenant, conversation_id, attached)
+);
 
 -- name: said_by
 SELECT {said} FROM messages WHERE id = %(id)s;

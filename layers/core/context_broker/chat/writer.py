@@ -54,11 +54,9 @@ class Entry:
 
 def checked(fields: Json, path: str) -> NewMessage:
     try:
-        message = NewMessage.model_validate(clean_json(fields))
+        return NewMessage.model_validate(clean_json(fields))
     except ValidationError as error:
         raise InvalidInput(f"{path}.{describe(error)}") from None
-    message.require_size(f"{path}.")
-    return message
 
 
 @dataclass(slots=True)

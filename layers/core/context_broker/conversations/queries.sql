@@ -36,19 +36,25 @@ WITH subject AS (
         tenant, id, conversation_id, sequence_number, role, sender, recipient, content, parts,
         tool_calls, tool_call_id, model_name, priority, idempotency_key, repeat_count, tokens,
         token_offset, created_at, interrupted, discarded, pinned, original,
-        metadata, utc_offset, aside, digest, follows, aliases
+        metadata, utc_offset, aside, digest, follows, aliases, attached
     )
     SELECT tenant, m.id, subject.id, base + shift, role, sender, recipient, content, parts,
            tool_calls, tool_call_id, model_name, priority, idempotency_key, repeat_count, tokens,
            tokens_before + token_offset, created_at, interrupted, discarded, pinned, original,
-           metadata, utc_offset, aside, m.digest, follows, aliases
+           metadata, utc_offset, aside, m.digest, follows, aliases, attached
     FROM subject, json_to_recordset(%(messages)s::json) AS m(
         id uuid, shift integer, role text, sender text, recipient text, content text, parts json,
         tool_calls json, tool_call_id text, model_name text, priority integer,
         idempotency_key text, repeat_count integer, tokens integer, token_offset bigint,
         created_at timestamptz, interrupted boolean, discarded boolean, pinned boolean, original json,
-        metadata jsonb, utc_offset smallint, aside boolean, digest text, follows uuid, aliases text[]
+        metadata jsonb, utc_offset smallint, aside boolean, digest text, follows uuid, aliases text[],
+        attached text[]
     )
+), new_attachments AS (
+    INSERT INTO attachments (tenant, conversation_id, digest, body)
+    SELECT tenant, subject.id, a.digest, convert_from(a.body, 'UTF8')
+    FROM subject, unnest(%(digests)s::text[], %(bodies)b::bytea[]) AS a(digest, body)
+    ON CONFLICT DO NOTHING
 ),
 {index},
 {request}
@@ -72,9 +78,10 @@ RETURNING id, sequence_number, created_at;
 
 -- name: message_columns
 m.id, m.conversation_id, m.sequence_number, m.created_at, m.role, m.sender, m.recipient,
-coalesce(m.parts, to_json(m.content)) AS content, m.tool_calls, m.tool_call_id, m.model_name,
-m.priority, m.repeat_count, m.interrupted, m.pinned, m.original, m.metadata, m.utc_offset,
-m.as_said;
+coalesce(with_attachments(m.parts, m.tenant, m.conversation_id, m.attached), to_json(m.content)) AS content,
+m.tool_calls, m.tool_call_id, m.model_name, m.priority, m.repeat_count, m.interrupted, m.pinned,
+with_attachments(m.original, m.tenant, m.conversation_id, m.attached) AS original, m.metadata,
+m.utc_offset, with_attachments(m.as_said, m.tenant, m.conversation_id, m.attached) AS as_said;
 
 -- name: history
 -- The running size stops a page of huge messages before it is loaded, one row past the limit.
@@ -83,6 +90,10 @@ FROM (
     SELECT *, sum(
         coalesce(octet_length(content), 0) + coalesce(octet_length(parts::text), 0)
         + coalesce(octet_length(tool_calls::text), 0) + coalesce(octet_length(original::text), 0)
+        + CASE WHEN attached IS NULL THEN 0 ELSE (
+            SELECT sum(octet_length(body)) FROM attachments a
+            WHERE a.conversation_id = %(id)s AND a.digest = ANY(attached)
+        ) END
     ) OVER (
         ORDER BY sequence_number {direction} ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING
     ) AS earlier_bytes

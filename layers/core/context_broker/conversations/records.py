@@ -7,6 +7,7 @@ from uuid import UUID
 from pydantic import Field, SkipValidation, computed_field
 
 from context_broker.conversations.documents import parts_of
+from context_broker.core import limits
 from context_broker.core.errors import NotFound
 from context_broker.core.fields import Output, local
 from context_broker.core.secrets import redact
@@ -77,8 +78,14 @@ class Message(MessageRef):
 
 
 def indexed_text(content: wire.Content, tool_calls: wire.Parts | None) -> str:
-    """What search, summaries and every other derived use see of a message."""
-    return redact(wire.full_text(content, tool_calls))
+    """What search, summaries and every other derived use see of a message.
+
+    Only the proxy stores one that is longer than this, and its index would be too large.
+    """
+    text = wire.full_text(content, tool_calls)
+    if len(text) > limits.MESSAGE_BYTES // 4:
+        text = text.encode()[: limits.MESSAGE_BYTES].decode(errors="ignore")
+    return redact(text)
 
 
 def missing_conversation(conversation_id: UUID) -> NotFound:

@@ -13,6 +13,7 @@ import orjson
 from psycopg.errors import UniqueViolation
 from pydantic import Field
 
+from context_broker.conversations.attachments import Attachments
 from context_broker.conversations.new_message import NewMessage
 from context_broker.conversations.records import (
     SQL,
@@ -64,6 +65,7 @@ class _Row:
     id: UUID = field(default_factory=uuid4)
     repeat_count: int = 1
     placed: Placed | None = None
+    attachments: Attachments = field(default_factory=Attachments)
 
     @classmethod
     def of(cls, message: NewMessage, now: datetime) -> "_Row":
@@ -98,12 +100,14 @@ class _Row:
         return (
             vars(self.message)
             | place
+            | self.attachments.columns(
+                self.message.content if has_parts else None,
+                None if self._is_plain() else self.message.original,
+            )
             | {
                 "id": self.id,
                 "sender": self.message.speaker,
                 "content": None if has_parts else self.message.content,
-                "parts": self.message.content if has_parts else None,
-                "original": None if self._is_plain() else self.message.original,
                 "created_at": self.created_at,
                 "utc_offset": utc_offset(self.message.created_at or self.created_at),
                 "metadata": self.message.metadata or {},
@@ -179,7 +183,10 @@ class _Writer:
         for shift, row in enumerate(rows):
             columns.append(row.columns() | {"shift": shift, "token_offset": offset})
             offset += 0 if row.discarded else row.tokens
+        bodies = {name: body for row in rows for name, body in row.attachments.bodies.items()}
         batch = {
+            "digests": list(bodies),
+            "bodies": list(bodies.values()),
             "messages": as_json(columns),
             "count": len(rows),
             "kept": sum(not row.discarded for row in rows),

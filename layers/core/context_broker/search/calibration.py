@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from context_broker.core.caller import DEPLOYMENT, Scope
-from context_broker.db.database import Binary, Database
+from context_broker.db.database import Binary, Database, Faults
 from context_broker.models.port import Provider, TextKind
 from context_broker.search import examples
 from context_broker.search.examples import Numbers
@@ -58,12 +58,12 @@ class Calibration:
         return dict(zip(STATEMENTS, examples.scored(vector, self.statements).tolist(), strict=True))
 
 
-_known: WeakKeyDictionary[Database, dict[str, Calibration]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Faults, dict[str, Calibration]] = WeakKeyDictionary()
 
 
 def stored(db: Database, space: str) -> Calibration | None:
     """None until the embedding job has made it."""
-    known = _known.setdefault(db, {})
+    known = _known.setdefault(db.faults, {})
     if space not in known:
         for packed, digest in db.rows(DEPLOYMENT, SQL["calibration"], {"name": space}):
             found = Calibration(**np.load(BytesIO(packed)))
@@ -75,8 +75,8 @@ def stored(db: Database, space: str) -> Calibration | None:
 
 def made(db: Database, embedder: Provider, space: str, batch: int) -> Calibration:
     """The stored one, which is measured first if it is missing or old."""
-    if stored(db, space) and space in _known[db]:
-        return _known[db][space]
+    if stored(db, space) and space in _known[db.faults]:
+        return _known[db.faults][space]
     calibration = _measured(embedder, min(batch, EMBEDDED_AT_ONCE))
     np.savez(packed := BytesIO(), **asdict(calibration))
     row = {"name": space, "digest": examples.digest()}

@@ -41,10 +41,12 @@ ORDER BY id;
 
 -- name: message
 SELECT json_build_array(conversation_id, sequence_number) AS place, id, conversation_id,
-       sequence_number, role, sender, recipient, coalesce(parts, to_json(content)) AS content,
+       sequence_number, role, sender, recipient,
+       coalesce(with_attachments(parts, tenant, conversation_id, attached), to_json(content)) AS content,
        tool_calls, tool_call_id, model_name, priority, idempotency_key, repeat_count, discarded,
-       aside, interrupted, pinned, original, created_at, utc_offset, metadata, digest, follows,
-       aliases, as_said
+       aside, interrupted, pinned, created_at, utc_offset, metadata, digest, follows,
+       aliases, with_attachments(original, tenant, conversation_id, attached) AS original,
+       with_attachments(as_said, tenant, conversation_id, attached) AS as_said
 FROM messages m
 WHERE (conversation_id, sequence_number) > (%(id)s, %(number)s::integer)
   AND conversation_id IN (SELECT id FROM conversations)

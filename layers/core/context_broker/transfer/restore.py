@@ -60,8 +60,6 @@ def _messages(target: Target, given: Sequence[records.MessageRecord]) -> None:
         # Erasure leaves gaps in the numbers, and a run stops at each.
         for _, numbered in groupby(enumerate(its_own), lambda at: at[1].sequence_number - at[0]):
             run = [message for _, message in numbered]
-            for message in run:
-                message.require_size("")
             if not tx.run(SQL["skip_to"], where | {"sequence": run[0].sequence_number}):
                 raise InvalidInput(
                     "its conversation here has gone past its place. To get it back, delete that "

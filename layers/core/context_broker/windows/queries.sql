@@ -49,7 +49,9 @@ CASE WHEN tokens > %(budget)s::integer AND length(content) > %(budget)s::integer
     THEN left(content, %(budget)s::integer * 65) || right(content, %(budget)s::integer * 65)
     ELSE content
 END,
-tool_calls, tool_call_id, created_at, tokens, token_offset, original, false, parts;
+tool_calls, tool_call_id, created_at, tokens, token_offset,
+with_attachments(original, tenant, conversation_id, attached), false,
+with_attachments(parts, tenant, conversation_id, attached);
 
 -- name: system_turns
 SELECT {columns} FROM messages

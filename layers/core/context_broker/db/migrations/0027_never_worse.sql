@@ -16,7 +16,7 @@ CREATE TABLE attachments (
 ALTER TABLE attachments ALTER COLUMN body SET STORAGE EXTERNAL;
 ALTER TABLE messages ADD COLUMN attached text[] COLLATE "C";
 
-CREATE FUNCTION with_attachments(part json, owner text, conversation uuid, digests text[])
+CREATE FUNCTION filled_in(part json, owner text, conversation uuid, digests text[])
 RETURNS json LANGUAGE plpgsql STABLE STRICT AS $$
 DECLARE
     whole text := part;
@@ -30,6 +30,26 @@ BEGIN
     END LOOP;
     RETURN whole;
 END $$;
+-- This one is inlined, so a message with no attachments costs no call.
+CREATE FUNCTION with_attachments(part json, owner text, conversation uuid, digests text[])
+RETURNS json LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN digests IS NULL THEN part ELSE filled_in(part, owner, conversation, digests) END
+$$;
+
+-- An attachment goes with the last message that has it.
+CREATE FUNCTION drop_attachments() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM attachments a
+    WHERE (tenant, conversation_id) = (old.tenant, old.conversation_id) AND digest = ANY(old.attached)
+      AND NOT EXISTS (
+          SELECT FROM messages m
+          WHERE (m.tenant, m.conversation_id) = (a.tenant, a.conversation_id)
+            AND a.digest = ANY(m.attached)
+      );
+    RETURN NULL;
+END $$;
+CREATE TRIGGER drop_attachments AFTER DELETE ON messages
+FOR EACH ROW WHEN (old.attached IS NOT NULL) EXECUTE FUNCTION drop_attachments();
 
 -- See erasure/tombstones.py.
 ALTER TABLE tenants ADD COLUMN secret bytea NOT NULL

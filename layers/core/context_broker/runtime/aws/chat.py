@@ -8,9 +8,9 @@ from typing import Any
 from uuid import uuid4
 
 import orjson
+from fastapi import FastAPI
 from mangum import Mangum
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.routing import Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from context_broker.api.chat import ChatRoutes
@@ -18,6 +18,7 @@ from context_broker.api.chat_replies import ERROR_EVENTS
 from context_broker.api.gate import Gate, usable_correlation_id
 from context_broker.api.replies import error_reply
 from context_broker.backends.aws import stores
+from context_broker.chat import outage
 from context_broker.core.caller import Caller
 from context_broker.core.errors import as_broker_error
 from context_broker.monitoring.providers import sharing_problems
@@ -31,6 +32,8 @@ class Chat:
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
         self._operator_key = stores.secret(instance.wiring.operator_secret or "")
+        # What is left to do at the end of the request in hand.
+        self._afterwards = ExitStack()
 
     @cached_property
     def _mangum(self) -> Mangum:
@@ -44,9 +47,9 @@ class Chat:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         correlation_id = _settle_correlation_id(MutableHeaders(scope=scope))
         reply = _Reply(send)
-        with self._instance.working("chat", correlation_id), ExitStack() as afterwards:
+        with self._instance.working("chat", correlation_id), self._afterwards:
             try:
-                app = self._routes(afterwards)
+                app: ASGIApp = self._app
             except Exception as error:
                 app = refusal = error_reply(as_broker_error(error, correlation_id))
                 refusal.headers["X-Correlation-Id"] = correlation_id
@@ -54,18 +57,20 @@ class Chat:
             telemetry.count_chat_request(reply.failure)
         await reply.end()
 
-    def _routes(self, afterwards: ExitStack) -> ASGIApp:
-        instance, services = self._instance, self._instance.services
-
-        def prepare() -> None:
-            afterwards.enter_context(sharing_problems(instance.checked_services))
-            instance.note_work()
-            # A long reply is stored after the sweep has stopped watching for the first note.
-            afterwards.callback(instance.note_work)
-
-        preparing = _PreparingGate(services, self._operator_key, then=prepare)
+    @cached_property
+    def _app(self) -> FastAPI:
+        services = self._instance.services
+        preparing = _PreparingGate(services, self._operator_key, then=self._prepare)
         routes = ChatRoutes(services, preparing, Gate(services, self._operator_key)).routes()
-        return Router(routes, redirect_slashes=False)
+        return FastAPI(routes=routes, redirect_slashes=False, openapi_url=None)
+
+    def _prepare(self) -> None:
+        instance = self._instance
+        with outage.tolerated(instance.services):
+            self._afterwards.enter_context(sharing_problems(instance.checked_services))
+        instance.note_work()
+        # A long reply is stored after the sweep has stopped watching for the first note.
+        self._afterwards.callback(instance.note_work)
 
 
 @dataclass(frozen=True)
