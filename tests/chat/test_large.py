@@ -59,7 +59,7 @@ def test_photos_are_stored_once_and_apart_and_come_back_whole(broker, provider, 
 
 
 def test_a_tool_result_of_megabytes_goes_through(broker, provider):
-    model = proxy_to(broker, provider, "openai", told=32_000)
+    model = proxy_to(broker, provider, "deepseek", told=32_000, reasons=False)
     result = {"role": "tool", "tool_call_id": "a", "content": "a line of the log\n" * 250_000}
     asked = [*said("Read the log."), {"role": "assistant", "tool_calls": [call("a")]}, result]
     reply = post(broker, "chat", asked)

@@ -1,5 +1,7 @@
 """Bounding the memory that large requests take, by letting only so many bytes in at once."""
 
+from collections.abc import Callable
+
 import anyio
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -10,6 +12,8 @@ from context_broker.core.errors import InvalidInput, Unavailable
 # A body up to this size never waits. The server's threads are what bounds those.
 SMALL_BYTES = 1_000_000
 WAIT_SECONDS = 30
+# Of the process's memory. A request takes up to eight times its body.
+BODIES_SHARE = 1 / 32
 
 
 class Busy(Unavailable):
@@ -19,8 +23,8 @@ class Busy(Unavailable):
 class Capacity:
     """A large body waits, unread, until there is room, which it holds until its reply ends."""
 
-    def __init__(self, app: ASGIApp, most_bytes: int) -> None:
-        self._app, self._most, self._held = app, most_bytes, 0
+    def __init__(self, app: ASGIApp, memory: Callable[[], int]) -> None:
+        self._app, self._memory, self._held = app, memory, 0
         self._changed = anyio.Event()
         # Those that wait take turns, so that the largest are not passed over for good.
         self._turn = anyio.Lock()
@@ -50,7 +54,7 @@ class Capacity:
     async def _take(self, size: int) -> int:
         with anyio.move_on_after(WAIT_SECONDS):
             async with self._turn:
-                while self._held and self._held + size > self._most:
+                while self._held and self._held + size > self._memory() * BODIES_SHARE:
                     self._changed = anyio.Event()
                     await self._changed.wait()
                 self._held += size

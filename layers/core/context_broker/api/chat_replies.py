@@ -1,5 +1,6 @@
 """A chat route's reply: whole, as server-sent events, or as an error in its protocol's shape."""
 
+import asyncio
 from collections.abc import AsyncIterator, Generator
 from contextlib import asynccontextmanager, closing
 
@@ -37,7 +38,7 @@ async def watching(scope: Scope, receive: Receive, hangup: Hangup) -> AsyncItera
             pass
         hangup.set()
 
-    async def for_the_server(stopping: anyio.Event) -> None:
+    async def for_the_server(stopping: asyncio.Event) -> None:
         await stopping.wait()
         hangup.set(Stopping())
 

@@ -4,10 +4,9 @@ A message holds the digest of each in its place. The SQL function `with_attachme
 """
 
 import hashlib
+import json
 from dataclasses import dataclass, field
 from typing import Any
-
-import orjson
 
 from context_broker.core.text import Json
 
@@ -29,7 +28,7 @@ class Attachments:
             return {k: v if k in _WORDS else self.taken_from(v) for k, v in value.items()}
         if not isinstance(value, str) or len(value) < LEAST_CHARS or " " in value[:LEAST_CHARS]:
             return value
-        body = orjson.dumps(value)
+        body = json.dumps(value).encode()
         self.bodies[digest := f"attachment:{hashlib.sha256(body).hexdigest()}"] = body
         return digest
 

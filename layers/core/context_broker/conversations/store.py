@@ -21,6 +21,7 @@ from context_broker.conversations.records import (
     indexed_text,
     missing_conversation,
 )
+from context_broker.core import limits
 from context_broker.core.caller import Caller
 from context_broker.core.fields import utc_offset
 from context_broker.core.services import Services
@@ -184,7 +185,7 @@ class _Writer:
             columns.append(row.columns() | {"shift": shift, "token_offset": offset})
             offset += 0 if row.discarded else row.tokens
         bodies = {name: body for row in rows for name, body in row.attachments.bodies.items()}
-        batch = {
+        batch: dict[str, Any] = {
             "digests": list(bodies),
             "bodies": list(bodies.values()),
             "messages": as_json(columns),
@@ -194,6 +195,8 @@ class _Writer:
             "unless_after": "" if locked else rows[0].digest,
             "last_digest": rows[-1].digest,
         }
+        if len(batch["messages"]) + sum(map(len, bodies.values())) > limits.MESSAGE_BYTES:
+            tx.connection.retire()  # libpq never shrinks its buffers.
         documents = index.parameters([row.document() for row in rows])
         values = self._where | batch | documents | jobs.parameters()
         for base, new_jobs in tx.rows(index.statement(_APPEND, values), values):

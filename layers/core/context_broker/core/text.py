@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any, Literal
 
@@ -19,6 +20,8 @@ _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u0652]")
 _WITHOUT_DECOMPOSITION = str.maketrans("øØłŁđĐı’", "oOlLdDi'")
 # Normalising sorts each run of combining marks in quadratic time. No language has a run this long.
 _MANY_MARKS = re.compile(r"((?:[^\w\x00-\u02ff]|[\uff9e\uff9f]){32})")
+# It reserves twelve times the size of what it reads.
+FAST_PARSER_BYTES = 8_000_000
 Json = dict[str, Any]
 _JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _TOO_DEEP = f"The JSON is nested more than {limits.NESTING} levels deep. Flatten it."
@@ -48,10 +51,10 @@ def parse_json(data: bytes | bytearray | str) -> Any:
     """Decode JSON from outside."""
     if len(data) > limits.JSON_VALUES and _has_too_many_values(data):
         raise TooLarge(f"The JSON has over {limits.JSON_VALUES:,} values. Send smaller batches.")
-    try:
-        return orjson.loads(data)
-    except orjson.JSONDecodeError:
-        pass  # The slower parser also takes a BOM, UTF-16 and lone surrogates.
+    # The slower parser also takes a BOM, UTF-16 and lone surrogates.
+    with suppress(orjson.JSONDecodeError):
+        if len(data) <= FAST_PARSER_BYTES:
+            return orjson.loads(data)
     try:
         return json.loads(data, parse_constant=_refuse, parse_int=_integer, parse_float=_number)
     except RecursionError:

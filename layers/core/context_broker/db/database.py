@@ -20,7 +20,7 @@ from psycopg_pool import PoolTimeout
 from context_broker.core.caller import DEPLOYMENT, EVERY, Scope
 from context_broker.core.errors import DatabaseFault, TooLarge
 from context_broker.db.confinement import Unconfined, confined
-from context_broker.db.pool import DatabaseSettings, Pool
+from context_broker.db.pool import Connection, DatabaseSettings, Pool
 from context_broker.db.shares import Shares
 
 log = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ class Session:
     A statement may use `%(tenant)s`, which is always the scope's own.
     """
 
-    connection: psycopg.Connection[TupleRow]
+    connection: Connection
     scope: Scope
     after_commit: list[Callable[[], None]] = field(default_factory=list)
 

@@ -56,6 +56,10 @@ class Connection(psycopg.Connection[TupleRow]):
     # How long its borrower waits for one answer. A server that is frozen gives no other sign.
     patience: float | None = None
 
+    def retire(self) -> None:
+        """Have the pool replace it when it comes back."""
+        self._expire_at = 0
+
     def wait(
         self, gen: PQGen[Result], interval: float = 0.1, timeout: float | None = None
     ) -> Result:

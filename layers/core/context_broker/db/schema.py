@@ -11,7 +11,7 @@ from context_broker.db import namespace
 from context_broker.db.confinement import all_tables
 from context_broker.db.database import Session, queries
 from context_broker.db.migrations import Migration, shipped
-from context_broker.db.pool import with_network_limits
+from context_broker.db.pool import Connection, with_network_limits
 
 SQL = queries(__package__)
 
@@ -27,7 +27,7 @@ def migrate(url: str, migrations: Sequence[Migration] = ()) -> None:
     """Bring the database up to date, all or nothing. Processes that race take turns."""
     migrations = migrations or shipped()
     try:
-        with psycopg.connect(with_network_limits(url), connect_timeout=30) as connection:
+        with Connection.connect(with_network_limits(url), connect_timeout=30) as connection:
             tx = Session(connection, DEPLOYMENT)
             tx.run("SET LOCAL statement_timeout = 0")
             tx.run(SQL["lock_migrations"])

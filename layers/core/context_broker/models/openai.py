@@ -13,7 +13,7 @@ from context_broker.core.errors import ProviderFailed
 from context_broker.core.text import Json, clean
 from context_broker.models import ollama
 from context_broker.models.port import Hangup, Headers, Parts, ProviderError, TextKind
-from context_broker.models.remote import CONNECT_SECONDS, RemoteProvider, _events, context_size
+from context_broker.models.remote import CONNECT_SECONDS, RemoteProvider, context_size
 from context_broker.models.settings import Embeddings, Endpoint
 
 if TYPE_CHECKING:
@@ -128,8 +128,8 @@ class OpenAi(RemoteProvider):
             try:
                 async with asked as reply:
                     if body.get("stream"):
-                        async for event in _events(reply.http_response):
-                            yield self._checked(json.loads(event), body)
+                        async for part in self._streamed(reply.http_response, body):
+                            yield part
                     else:
                         yield self._checked(await reply.json(), body)
             except APIStatusError as error:

@@ -21,8 +21,6 @@ from context_broker.models.failures import REASON_CHARS, read_failure
 from context_broker.models.port import (
     OVERFLOW,
     AsSent,
-    Comment,
-    Done,
     Hangup,
     Headers,
     Parts,
@@ -200,18 +198,8 @@ class RemoteProvider(Provider):
                 on_headers(headers)
             try:
                 if response.is_success and body.get("stream"):
-                    async for event in transport.events(response):
-                        if isinstance(event, Comment):
-                            if on_headers:
-                                yield event
-                        elif event.startswith("[DONE]"):
-                            break
-                        else:
-                            yield self._checked(json.loads(event), body)
-                    else:
-                        return
-                    if on_headers:
-                        yield Done()
+                    async for part in self._streamed(response, body, with_marks=bool(on_headers)):
+                        yield part
                     return
                 await response.aread()
                 if not response.is_success:
@@ -225,6 +213,15 @@ class RemoteProvider(Provider):
                         response.status_code, headers | kind, error.told.encode()
                     )
                 raise
+
+    async def _streamed(
+        self, response: "httpx2.Response", body: Json, *, with_marks: bool = False
+    ) -> AsyncIterator[Json]:
+        async for event in transport.events(response):
+            if isinstance(event, str):
+                yield self._checked(json.loads(event), body)
+            elif with_marks:
+                yield event
 
     def _checked(self, part: object, body: Json) -> Json:
         match part:

@@ -9,7 +9,7 @@ from urllib.request import getproxies, proxy_bypass
 
 from context_broker import __version__
 from context_broker.access.settings import names_loopback
-from context_broker.models.port import Comment, Headers
+from context_broker.models.port import Comment, Done, Headers
 
 if TYPE_CHECKING:
     import httpx2
@@ -69,7 +69,7 @@ def passed_back(headers: Headers, *, with_account: bool) -> dict[str, str]:
     }
 
 
-async def events(response: "httpx2.Response") -> AsyncIterator[str | Comment]:
+async def events(response: "httpx2.Response") -> AsyncIterator[str | Comment | Done]:
     """Each event's data, and the comments, which the libraries' readers drop.
 
     Some providers answer with a plain error in place of a stream, and that is given as an event.
@@ -80,6 +80,9 @@ async def events(response: "httpx2.Response") -> AsyncIterator[str | Comment]:
         field, _, value = line.partition(":")
         if line.startswith(":"):
             yield Comment(text=value)
+        elif field == "data" and value.lstrip().startswith("[DONE]"):
+            yield Done()
+            return
         elif field == "data":
             data.append(value.removeprefix(" "))
         elif not line and any(data):

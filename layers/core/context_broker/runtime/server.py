@@ -1,5 +1,6 @@
 """The HTTP server for one machine."""
 
+import asyncio
 import os
 import socket
 from contextlib import suppress
@@ -13,14 +14,18 @@ import uvicorn
 from context_broker.access import keys
 from context_broker.access.calls import call_tool
 from context_broker.api.app import create_app
+from context_broker.api.capacity import Capacity
 from context_broker.api.gate import Gate
 from context_broker.core.errors import InvalidSettings
 from context_broker.core.services import Services
+from context_broker.runtime import memory
 
 OPERATOR_KEY_VARIABLE = "CONTEXT_BROKER_OPERATOR_KEY"
 OPERATOR_KEY_FILE = "operator.key"
 LEAST_KEY_CHARS = 16
 GRACE_SECONDS = 10
+# Chats are ended sooner, which leaves time to tell their clients and to store what came.
+CHAT_GRACE_SECONDS = 5
 # Longer than clients keep an idle connection, so that it is never closed under a new request.
 KEEP_ALIVE_SECONDS = 75
 
@@ -86,8 +91,9 @@ def http_server(gate: Gate) -> uvicorn.Server:
     for module in ("api.chat", "api.openapi", "monitoring.health"):
         import_module(f"context_broker.{module}")
     app = create_app(services, gate, partial(call_tool, services))
+    app.state.stopping = stopping = asyncio.Event()
     config = uvicorn.Config(
-        app,
+        Capacity(app, memory.most_bytes),
         log_config=None,
         access_log=False,
         proxy_headers=False,
@@ -96,4 +102,10 @@ def http_server(gate: Gate) -> uvicorn.Server:
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=GRACE_SECONDS,
     )
-    return uvicorn.Server(config)
+
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            asyncio.get_running_loop().call_later(CHAT_GRACE_SECONDS, stopping.set)
+            await super().shutdown(sockets)
+
+    return Server(config)
