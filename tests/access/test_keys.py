@@ -7,7 +7,7 @@ from context_broker.access import keys
 from context_broker.api.gate import Gate
 from context_broker.core.errors import BrokerError
 from tests.support.broker import OPERATOR_KEY, running_broker, said
-from tests.support.databases import refusing_connections
+from tests.support.databases import failing
 
 AUTO = {"keyless": "auto"}
 
@@ -154,7 +154,7 @@ def admitted(broker, key="placeholder"):
 
 def test_an_outage_does_not_close_a_broker_that_never_had_a_key(broker, postgres):
     broker.configure(http=AUTO)
-    with refusing_connections(postgres, broker.database_url):
+    with failing(broker.database_url):
         assert admitted(broker) == "x"
 
 
@@ -163,7 +163,7 @@ def test_in_an_outage_only_a_key_that_was_lately_verified_works(broker, postgres
     assert admitted(broker, used["key"]) == admitted(broker, revoked["key"]) == "agent"
     broker.call("key_revoke", key_id=revoked["id"])
     broker.configure(http=AUTO)
-    with refusing_connections(postgres, broker.database_url):
+    with failing(broker.database_url):
         assert admitted(broker, used["key"]) == "agent"
         assert admitted(broker, unused["key"]) == admitted(broker, revoked["key"]) == 503
         assert admitted(broker) == 401

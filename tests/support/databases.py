@@ -15,20 +15,6 @@ def new_database(postgres, template):
 
 
 @contextmanager
-def refusing_connections(postgres, database_url):
-    name = conninfo_to_dict(database_url)["dbname"]
-    with psycopg.connect(postgres.url, autocommit=True) as admin:
-        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
-        admin.execute(
-            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s",
-            [name],
-        )
-        try:
-            yield
-        finally:
-            admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
-
-
 def failing(database_url, fault="down"):
     """Inside, the database is `down`, or `read-only` as a full or a failed-over one is."""
     name = conninfo_to_dict(database_url)["dbname"]
@@ -41,7 +27,8 @@ def failing(database_url, fault="down"):
         def alter(change):
             admin.execute(f"ALTER DATABASE {name} {change}")
             admin.execute(
-                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name]
+                "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s",
+                [name],
             )
 
         alter(begin)
