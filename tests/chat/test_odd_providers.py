@@ -34,20 +34,25 @@ def test_an_error_never_carries_the_providers_key(chat, monkeypatch, reply):
 
 def test_each_odd_failure_has_its_status(chat):
     limited = {"error": {"message": "Slow down.", "code": 429}}
-    nameless = completion(None, "tool_calls")
-    nameless.body["choices"][0]["message"]["tool_calls"] = [call("a", name="x" * 300)]
     for reply, status in [
         (Reply(limited), 429),
         (Stream([limited]), 429),
         (failure(408), 504),
         (Reply({}, headers={"content-encoding": "gzip"}), 502),
         (failure(429, {"retry-after": "\u4e00".encode().decode("latin-1")}), 429),
-        (nameless, 502),
     ]:
         chat.script(lambda body, reply=reply: reply)
         with pytest.raises(openai.APIStatusError) as error:
             chat.say([], "hi", stream=isinstance(reply, Stream))
         assert error.value.status_code == status, reply
+    assert chat.threads() == []
+
+
+def test_a_reply_that_cannot_be_stored_is_delivered(chat):
+    reply = completion(None, "tool_calls")
+    reply.body["choices"][0]["message"]["tool_calls"] = [call("a", name="x" * 300)]
+    chat.script(lambda body: reply)
+    assert chat.say([], "hi")[-1]["tool_calls"][0]["function"]["name"] == "x" * 300
     assert chat.threads() == []
 
 

@@ -37,7 +37,7 @@ def assert_whole(broker, release):
             conversation["title"] = None
     for fact in stored["facts"]:
         if fact.get("quote") == "I am vegan.":  # Its speaker had asked for it to be forgotten.
-            fact["quote"] = None
+            del fact["quote"]
     assert as_it_was(stored, inventory(broker)) == stored
     [window] = [each for each in stored["windows"] if each["participant_id"] == "reader"]
     broker.store(window["conversation_id"], said("And now?"))

@@ -22,6 +22,7 @@ from context_broker.api.replies import (
     correlation_id_of,
     error_reply,
     json_reply,
+    new_app,
     read_body,
 )
 from context_broker.api.settings import ApiSettings
@@ -66,13 +67,7 @@ class _Call:
 
 
 def create_app(services: Services, gate: Gate, run_tool: ToolRunner) -> FastAPI:
-    app = FastAPI(
-        # The document comes from the tools' definitions.
-        openapi_url=None,
-        redirect_slashes=False,
-        exception_handlers={HTTPException: _no_such_route},
-        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-    )
+    app = new_app(exception_handlers={HTTPException: _no_such_route})
     app.router.route_class = _Route
     get = partial(app.api_route, methods=["GET", "HEAD"])
     health_threads = CapacityLimiter(HEALTH_THREADS)

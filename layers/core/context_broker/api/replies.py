@@ -4,7 +4,7 @@ from typing import Any
 from uuid import uuid4
 
 import orjson
-from fastapi import Request, Response
+from fastapi import FastAPI, Request, Response
 from starlette.requests import ClientDisconnect
 
 from context_broker.api.gate import usable_correlation_id
@@ -59,3 +59,9 @@ async def read_body(request: Request, limit: int = limits.BODY_BYTES) -> bytes:
     except ClientDisconnect:
         raise InvalidInput("The connection closed before the whole body arrived.") from None
     return bytes(body)
+
+
+def new_app(**options: Any) -> FastAPI:
+    """/openapi.json comes from the tools' definitions, and not from FastAPI."""
+    telemetry: Any = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
+    return FastAPI(openapi_url=None, redirect_slashes=False, telemetry=telemetry, **options)

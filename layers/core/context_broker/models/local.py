@@ -59,6 +59,10 @@ def _locate(model: str, *names: str) -> str:
         raise FileNotFoundError(f"{names[0]} is not in that folder")
     from huggingface_hub import hf_hub_download
 
+    for name in ("ALL_PROXY", "all_proxy"):  # Desktops write a scheme that its HTTP client refuses.
+        if name in os.environ:
+            os.environ[name] = os.environ[name].replace("socks://", "socks5://")
+
     return hf_hub_download(model, names[0])
 
 

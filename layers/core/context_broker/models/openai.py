@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from context_broker.core.errors import ProviderFailed
@@ -83,17 +83,8 @@ class OpenAi(RemoteProvider):
         """Azure lists its catalogue, which says nothing of the deployments that a request names."""
         if self._is_azure:
             return None
-        with _IMPORTING:
-            models = self._client.models.with_raw_response
-
-        async def listed() -> Any:
-            return (await models.list()).http_response.json()
-
-        before = self.last_problem
-        try:
-            reply = self.call(listed, self.urgent_seconds)
-        finally:
-            self.last_problem = before
+        # Not through the package, which the proxy would then have to import.
+        reply = self.fetch(f"{self.url}/models")
         listing = reply if isinstance(reply, list) else reply["data"]
         sizes = {_plain(str(model["id"])): context_size(model) for model in listing}
         self._is_ollama |= not any(sizes.values()) and ollama.is_ollamas(listing)

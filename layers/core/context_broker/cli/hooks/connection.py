@@ -134,11 +134,11 @@ def _post_nearby(url: str, path: str, headers: dict[str, str], body: bytes) -> t
 
 def _post(url: str, path: str, headers: dict[str, str], body: bytes) -> tuple[int, bytes]:
     from http.client import HTTPException
-    from urllib import request
+    from urllib import parse, request
 
     # It has no handler of redirects, which would take the key elsewhere, nor of error statuses.
     opener = request.OpenerDirector()
-    is_local = request.Request(url).host.rpartition(":")[0] in ("127.0.0.1", "localhost", "[::1]")
+    is_local = parse.urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
     opener.add_handler(request.ProxyHandler({} if is_local else None))
     opener.add_handler(request.HTTPSHandler() if url.startswith("https") else request.HTTPHandler())
     try:

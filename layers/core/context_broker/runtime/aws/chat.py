@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from context_broker.api.chat import ChatRoutes
 from context_broker.api.chat_replies import ERROR_EVENTS
 from context_broker.api.gate import Gate, usable_correlation_id
-from context_broker.api.replies import error_reply
+from context_broker.api.replies import error_reply, new_app
 from context_broker.backends.aws import stores
 from context_broker.chat import outage
 from context_broker.core.caller import Caller
@@ -62,7 +62,7 @@ class Chat:
         services = self._instance.services
         preparing = _PreparingGate(services, self._operator_key, then=self._prepare)
         routes = ChatRoutes(services, preparing, Gate(services, self._operator_key)).routes()
-        return FastAPI(routes=routes, redirect_slashes=False, openapi_url=None)
+        return new_app(routes=routes)
 
     def _prepare(self) -> None:
         instance = self._instance
