@@ -126,16 +126,18 @@ chat:
   build_type: knowledge-enriched
   agent_build_type: # for a request with tools; by default `agent`, or a build_type of your choice
   max_memory_tokens: 4000 # the most that memory adds to one turn, whatever the model's size
+  when_down: continue # without the database, call the provider with no memory; or `fail`
   recall_rounds: 3 # how often in one reply the model may read what was cleared; 0 withholds the tool
   max_context_tokens: auto # for a whole request and its reply; auto is the model's context size
   participant_id: chat
   # Where requests go. Each is `llm` by default, if that speaks its protocol. Each may have base_url,
   # api_key_env (OPENAI_API_KEY, ANTHROPIC_API_KEY), timeout_seconds (600) and context_tokens.
+  # With `credentials: client`, each client's own key goes to the provider.
   upstreams:
     openai: # {} is OpenAI itself
     anthropic: # {} is Anthropic itself
 
-# The broker's own agent, at any other model name.
+# The broker's own agent, as the model `context-broker`.
 imperator:
   system_prompt: # replaces the built-in one
   build_type: knowledge-enriched

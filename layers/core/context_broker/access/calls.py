@@ -27,7 +27,6 @@ ToolRunner = Callable[[str, Any, Caller], bytes]
 # What a key that is confined to a project may not call, and why.
 _BEYOND_A_PROJECT = {
     "audit_search": "the audit trail does not record projects",
-    "conv_briefing": "it shows the user's whole profile",
     "events_list": "events do not record projects",
     "graph_rebuild": "it acts on every project",
     "import_records": "a bundle names its own projects",

@@ -184,4 +184,5 @@ def conversation_named(name: str, caller: Caller) -> UUID:
     try:
         return UUID(name)
     except ValueError:
-        return uuid5(NAMESPACE_URL, repr((caller.user, name)))
+        own = (caller.key_project,) if caller.key_project else ()
+        return uuid5(NAMESPACE_URL, repr((caller.user, name, *own)))

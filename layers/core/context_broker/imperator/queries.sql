@@ -1,7 +1,7 @@
 -- name: standing
 SELECT id FROM conversations
 WHERE flow_id = %(flow_id)s AND user_id IS NOT DISTINCT FROM %(user)s::text
-  AND metadata @> %(metadata)s::jsonb
+  AND metadata @> %(metadata)s::jsonb AND project IS NOT DISTINCT FROM %(project)s::text
 ORDER BY created_at
 LIMIT 1;
 

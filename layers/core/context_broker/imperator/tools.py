@@ -77,6 +77,7 @@ def _standing(services: Services, owner: Caller) -> UUID | None:
     """Each key has its own, but a user's own keys share one."""
     metadata = {} if owner.is_its_user else {"key": key_of(owner)}
     where = {"user": owner.user, "flow_id": FLOW, "metadata": as_json(metadata)}
+    where["project"] = owner.project
     if standing := services.db.rows(owner.scope, SQL["standing"], where):
         return UUID(str(standing[0][0]))
     if not may_store(services, owner):

@@ -87,7 +87,13 @@ def conv_briefing(request: GetBriefing, caller: Caller, services: Services) -> B
         sessions = session.records(_Session, SQL["sessions"], where | {"limit": SESSIONS})
     facts, rules = [], _rules(services, reader)
     if reader.user:
-        wanted = FactFilter(reader.tenant, reader.user, datetime.now(UTC), within_project=project)
+        wanted = FactFilter(
+            reader.tenant,
+            reader.user,
+            datetime.now(UTC),
+            within_project=project,
+            key_project=caller.key_project,
+        )
         facts = profile.profile_facts(services, wanted)
     work = _read(services, reader, sessions[0]) if sessions else None
 
