@@ -218,3 +218,27 @@ def test_a_reply_of_any_size_is_delivered(broker, provider):
     assert broker.history(got.headers["x-conversation-id"])[-1]["original"]["items"][0][
         "images"
     ] == [image]
+
+
+def test_a_safety_identifier_closes_no_conversation_or_response_to_its_app(broker, provider):
+    model = proxy_to(broker, provider, "openai", told=32_000)
+    with openai.OpenAI(base_url=f"{broker.url}/memory/v1", api_key="-", max_retries=0) as client:
+
+        def ask(text, **options):
+            return client.responses.create(**body_of("responses", text, **options))
+
+        made = client.conversations.create().id
+        for text in ("I keep bees.", "And so?"):
+            ask(text, conversation=made, safety_identifier="kim")
+        assert "bees" in str(model.accepted[-1])
+        ask("Go on.", previous_response_id=ask("Hello.").id, safety_identifier="kim")
+
+        hers = ask("Only mine.", safety_identifier="kim").id
+        assert client.responses.retrieve(hers).id == hers
+        with pytest.raises(openai.NotFoundError):
+            client.responses.retrieve(hers, extra_headers={"X-User-Id": "lee"})
+        with pytest.raises(openai.BadRequestError):
+            ask("Whose?", previous_response_id=hers, safety_identifier="lee")
+        client.responses.delete(hers)
+    broker.call("user_erase", user_id="kim")
+    assert broker.sql("SELECT content FROM messages WHERE role = 'user'") == [("Hello.",)]

@@ -79,6 +79,15 @@ def test_the_same_words_said_anew_are_stored(chat, kim):
     assert chat.stored()[0] == SECRET
 
 
+@pytest.mark.parametrize("headers", [{}, {"X-OpenWebUI-Chat-Id": "8"}])
+def test_a_missed_turn_is_caught_up_though_another_chat_had_its_words(chat, kim, headers):
+    kim(kim([], SECRET), "Yes.")
+    erase(chat.broker, "conversation", chat.thread)
+    missed = kim(kim([], "Shall I move?", headers), "Yes.", headers | {"X-No-Store": "true"})
+    kim(missed, "Good.", headers)
+    assert chat.stored()[2:] == ["Yes.", "Noted: Yes.", "Good.", "Noted: Good."]
+
+
 def test_the_prompt_of_an_erased_chat_is_not_a_message_again(chat, kim):
     history = kim(said(f"The customer is in {MARKER}.", role="system"), "Hello.")
     erase(chat.broker, "user", None)

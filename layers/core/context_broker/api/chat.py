@@ -18,6 +18,7 @@ from context_broker.api.gate import Gate
 from context_broker.api.replies import correlation_id_of, read_body
 from context_broker.chat import completions, outage
 from context_broker.chat.request import CHAT
+from context_broker.chat.stored import continues_own
 from context_broker.core import limits
 from context_broker.core.caller import OPERATOR, Caller, narrow
 from context_broker.core.errors import InvalidInput, NotFound, as_broker_error
@@ -136,13 +137,16 @@ class ChatRoutes:
         caller = call.caller
         try:
             request = replace(call.chat_request(), is_transparent=is_transparent)
-            user = narrow("user", caller.user, request.user) or request.end_user
-            caller = replace(caller, user=user)
+            named = replace(caller, user=narrow("user", caller.user, request.user))
+            caller = replace(caller, user=named.user or request.end_user)
         finally:
             _count(call.services, caller)
         if not (is_transparent or request.turns):
             raise InvalidInput("messages: send at least one message besides the system prompt.")
         if is_transparent or request.model.startswith(completions.PROXY_PREFIX):
+            # OpenAI's clients cannot name a user when they make a conversation, so it has none.
+            if named.user != caller.user and continues_own(call.services, named, request):
+                caller = named
             answer = completions.answer(call.services, caller, request, call.hangup)
         else:
             answer = imperator.answer(self._services, caller, request, call.hangup)

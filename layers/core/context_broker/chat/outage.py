@@ -2,13 +2,11 @@
 
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
-from uuid import uuid4
 
-from context_broker.chat.history import History
 from context_broker.chat.position import Position
 from context_broker.chat.request import ChatRequest
 from context_broker.chat.settings import ChatSettings
-from context_broker.chat.writer import Entry, checked
+from context_broker.chat.threads import unplaced
 from context_broker.core.caller import Caller
 from context_broker.core.errors import DatabaseFault
 from context_broker.core.services import Services
@@ -41,14 +39,9 @@ def alone(
     """Raises for a request that would get a wrong answer without what is stored."""
     if not _continues(services):
         raise fault
-    history = History("", request.turns)
+    start = unplaced(services, caller, request)
     is_named = (request.conversation or request.window) and not request.client
-    is_whole = history.answered and request.is_transparent
+    is_whole = start.history.answered and request.is_transparent
     if request.continues or (is_named and not is_whole and not request.is_housekeeping):
         raise DatabaseFault(NEEDS_HISTORY)
-    waiting = [
-        Entry(checked(turn.fields(), request.protocol.field), history.digest(place), None)
-        for place, turn in enumerate(request.turns)
-    ]
-    start = Position(services, caller, request, history, uuid4(), unseen=len(history))
-    return replace(start, waiting=waiting, is_alone=True)
+    return replace(start, is_alone=True)

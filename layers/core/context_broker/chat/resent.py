@@ -97,26 +97,34 @@ def in_request(
     *,
     conversation: UUID | None,
     is_continued: bool,
-    is_attached: bool,
+    adds_to: UUID | None,
 ) -> set[int]:
     """Of the places that are `new` to a conversation, those that are erased or answer one that is.
 
-    `is_continued` if the request names the reply that its first turn follows, and `is_attached` if
-    the turn before its new ones is stored.
+    `is_continued` if the request names the reply that its first turn follows. `adds_to` is the
+    conversation that holds the turn before its new ones.
     """
     names, sought = _Names(user), {}
     before: dict[int, str] = {}
+    missed = [place for place in new if place < history.answered]
+    is_attached = adds_to and history.answered and not missed
+    # Without one of these, the turns that a conversation missed are its own, whatever their words.
+    signs = [tombstones.of_part(adds_to)] if adds_to and missed else []
     for place in new:
         said = history.digest(place)
+        run = list(map(history.digest, range(max(place - CONTEXT, 0), place + 1)))
+        if signs:
+            signs.append(names.after(run))
         if place < history.answered:
             sought[place] = [names.anywhere(said)]
         elif place or is_continued:
-            run = list(map(history.digest, range(max(place - CONTEXT, 0), place + 1)))
             sought[place] = [names.under(history.key(place), said), names.after(run)]
             before |= {place: names.anywhere(run[0])} if is_attached and place else {}
         else:
             sought[place] = [names.opening(each, said) for each in (conversation, history.key(0))]
-    found = tombstones.find(tx, chain(before.values(), *sought.values()))
+    found = tombstones.find(tx, chain(signs, before.values(), *sought.values()))
+    if signs and found.keys().isdisjoint(signs):
+        sought |= {place: [] for place in missed}
     for place, name in before.items():
         if name in found:  # What led to it was erased too, and is stored, so it was said anew.
             sought[place].pop()

@@ -15,7 +15,7 @@ from context_broker.chat.tree import SQL
 from context_broker.conversations.records import get_conversation
 from context_broker.core import limits
 from context_broker.core.caller import Caller
-from context_broker.core.errors import InvalidInput, NotFound
+from context_broker.core.errors import DatabaseFault, InvalidInput, NotFound
 from context_broker.core.services import Services
 from context_broker.core.text import Json, clean
 from context_broker.db.database import Session
@@ -51,18 +51,31 @@ def resolved(services: Services, caller: Caller, request: ChatRequest) -> ChatRe
             message, 400, code="previous_response_not_found", param="previous_response_id"
         )
     if after or given:
-        name = given.get("id") if isinstance(given, dict) else given
         request = replace(
             request,
             options=options,
             continues=True,
             client=None,
             after=after or None,
-            conversation=str(own_conversation(services, caller, name)) if given else None,
+            conversation=str(own_conversation(services, caller, _id(given))) if given else None,
         )
     sent = [*request.prompts, *request.items]
     items = whole(services, caller, sent)
     return request.with_history(items) if request.continues or items != sent else request
+
+
+def continues_own(services: Services, caller: Caller, request: ChatRequest) -> bool:
+    """Whether it gives the id of a response or a conversation whose user is just this caller's."""
+    with suppress(NotFound, DatabaseFault):
+        if isinstance(after := request.options.get("previous_response_id"), str):
+            return bool(aliased(services, caller, [after]))
+        if name := _id(request.options.get("conversation")) or request.conversation:
+            return bool(own_conversation(services, caller, name))
+    return False
+
+
+def _id(conversation: object) -> object:
+    return conversation.get("id") if isinstance(conversation, dict) else conversation
 
 
 def as_asked(request: ChatRequest, own_tool: str | None) -> Json:
@@ -84,6 +97,8 @@ def findable(
     if request.options.get("store") is not False:
         response = last.get("response", last) | {"id": id_}
         told = {name: value for name, value in response.items() if name not in _NOT_KEPT}
+        if request.options.get("safety_identifier"):  # Not every provider repeats it.
+            told["safety_identifier"] = request.end_user
         reply = reply._replace(original=reply.original | {"response": told})
     ids = [id_, *(item.get("id") for item in reply.items)]
     return reply, [each for each in ids if isinstance(each, str)]
@@ -98,6 +113,12 @@ def find(session: Session, caller: Caller, ids: Sequence[str]) -> dict[str, Alia
 def aliased(services: Services, caller: Caller, ids: Sequence[str]) -> dict[str, Aliased]:
     with services.db.connect(caller.scope) as session:
         return find(session, caller, ids)
+
+
+def named_in_response(services: Services, caller: Caller, id_: str) -> str | None:
+    """The user that a response itself names. A request to read or delete it has no such field."""
+    rows = services.db.rows(caller.scope, SQL["safety_identifier"], {"aliases": [clean(id_)]})
+    return next((user for (user,) in rows), None)
 
 
 def _named(id_: object) -> str:
@@ -127,6 +148,8 @@ def whole(services: Services, caller: Caller, items: Sequence[Json]) -> list[Jso
 
 
 def own_conversation(services: Services, caller: Caller, name: object) -> UUID:
-    with suppress(ValueError, NotFound), services.db.connect(caller.own_scope) as session:
-        return get_conversation(session, UUID(str(name).removeprefix(PREFIX))).id
+    with suppress(ValueError, NotFound):
+        id_ = UUID(str(name).removeprefix(PREFIX))
+        with services.db.connect(caller.own_scope) as session:
+            return get_conversation(session, id_).id
     raise NotFound(f"Conversation with id '{_named(name)}' not found.")

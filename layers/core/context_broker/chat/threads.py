@@ -36,10 +36,7 @@ def place(
     `searches` if the answer may quote whatever the caller can search, as the Imperator's may.
     """
     named = None if request.after else named
-    # No request without an id can find a named conversation by its keys, nor a part of a history.
-    names = [name for name in (named, request.after) if name]
-    history = History(repr((caller.user, caller.project, caller.agent, *names)), request.turns)
-    nowhere = Position(services, caller, request, history, uuid4(), unseen=len(history))
+    nowhere = _nowhere(services, caller, request, named)
     # Another request may create the named conversation first. The second attempt finds it.
     for _ in range(2):
         with services.db.transaction(caller.scope) as tx:
@@ -48,10 +45,36 @@ def place(
                 return opening.looking(None if request.is_housekeeping else opening.match())
             replies.hold_off_erasure(tx, caller.user)
             erased = opening.erased(found := opening.match())
-            if len(history) - 1 in erased:  # It asks for a new answer to an erased question.
+            if len(request.turns) - 1 in erased:  # It wants a new answer to an erased question.
                 return opening.looking(found)
             return opening.awaiting(opening.storing(found, erased), searches)
     raise missing_conversation(named or nowhere.conversation_id)
+
+
+def unplaced(services: Services, caller: Caller, request: ChatRequest) -> Position:
+    """With no look at what is stored."""
+    return _all_waiting(_nowhere(services, caller, request, None))
+
+
+def _nowhere(
+    services: Services, caller: Caller, request: ChatRequest, named: UUID | None
+) -> Position:
+    # No request without an id can find a named conversation by its keys, nor a part of a history.
+    names = [name for name in (named, request.after) if name]
+    history = History(repr((caller.user, caller.project, caller.agent, *names)), request.turns)
+    return Position(services, caller, request, history, uuid4(), unseen=len(history))
+
+
+def _all_waiting(start: Position) -> Position:
+    return replace(start, waiting=[_entry(start, n) for n in range(len(start.history))])
+
+
+def _entry(start: Position, place: int, sender: str | None = None) -> Entry:
+    history, request = start.history, start.request
+    turn = history.turns[place]
+    fields = turn.fields() | ({"sender": sender} if turn.role == "user" else {})
+    message = checked(fields, f"{request.protocol.field}[{len(request.prompts) + place}]")
+    return Entry(message, history.digest(place), history.key(place))
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,9 +106,9 @@ class _Opening:
         is_whole = not found or (found.placement.is_aside and start.request.client == "agent")
         turns = found.placement.turns if found and not is_whole else range(len(start.history))
         new = [each for each in turns if isinstance(each, int)]
-        last = (
-            found.placement.last if found and new and new[0] >= start.history.answered > 0 else None
-        )
+        last = found.placement.last if found and new and new[0] else None
+        # A turn that was found by its key has no digest.
+        is_attached = last and last.id and last.digest in ("", start.history.digest(new[0] - 1))
         return resent.in_request(
             self.tx,
             found.held.user if found else start.caller.user,
@@ -93,19 +116,16 @@ class _Opening:
             new,
             conversation=self.named,
             is_continued=bool(start.request.after),
-            # A turn that was found by its key has no digest.
-            is_attached=bool(
-                last and last.id and last.digest in ("", start.history.digest(new[0] - 1))
-            ),
+            adds_to=found.held.id if found and is_attached else None,
         )
 
     def looking(self, found: Match | None) -> Position:
         """For a request that stores nothing, and so cannot change what a history has left."""
         start = self.start
         if not (found and (found.placement.only_adds or start.request.after)):
-            return replace(start, waiting=[self._entry(n) for n in range(len(start.history))])
+            return _all_waiting(start)
         held, placement = found
-        waiting = [self._entry(each) for each in placement.turns if isinstance(each, int)]
+        waiting = [_entry(start, each) for each in placement.turns if isinstance(each, int)]
         return replace(
             start,
             conversation_id=held.id,
@@ -127,13 +147,15 @@ class _Opening:
         else:
             id_ = found.held.id if found else self.named or start.conversation_id
         is_beside = self.named not in (None, id_) and not request.names_sub_agents
-        sender = SUB_AGENT if request.is_sub_agent or is_beside else None
+        # In a conversation of no user, a user's turns are known by their sender.
+        speaker = None if start.caller.user else request.end_user
+        sender = SUB_AGENT if request.is_sub_agent or is_beside else speaker
 
         last = found.held.last_sequence if found else 0
         writer = Writer(self.tx, start.services, start.caller, id_, last)
         taken = iter(writer.rearrange(placement))
         new = [
-            self._entry(each, sender) if isinstance(each, int) else next(taken)
+            _entry(start, each, sender) if isinstance(each, int) else next(taken)
             for each in placement.turns
             if each not in erased
         ]
@@ -170,13 +192,6 @@ class _Opening:
         }
         self.tx.run(SQL["await_reply"], row)
         return replace(position, pending=pending)
-
-    def _entry(self, place: int, sender: str | None = None) -> Entry:
-        history, request = self.start.history, self.start.request
-        turn = history.turns[place]
-        fields = turn.fields() | ({"sender": sender} if turn.role == "user" else {})
-        message = checked(fields, f"{request.protocol.field}[{len(request.prompts) + place}]")
-        return Entry(message, history.digest(place), history.key(place))
 
 
 def conversation_named(name: str, caller: Caller) -> UUID:

@@ -63,6 +63,11 @@ WHERE aliases && %(aliases)s::text[] AND aliases IS NOT NULL
   AND c.user_id IS NOT DISTINCT FROM %(user)s::text
 ORDER BY m.stored_at, m.sequence_number;
 
+-- name: safety_identifier
+SELECT c.user_id FROM messages m JOIN conversations c ON c.id = m.conversation_id
+WHERE aliases && %(aliases)s::text[] AND aliases IS NOT NULL
+  AND c.user_id = m.original -> 'response' ->> 'safety_identifier';
+
 -- name: nodes
 -- In the order of tree.Node. What a message says is read only if it has no digest.
 SELECT id, sequence_number, role, digest, follows,
