@@ -138,6 +138,17 @@ def test_a_clients_own_key_reaches_the_provider_and_nothing_else(broker, provide
     assert (reply.status_code, reply.json()) == (401, {"error": "Wrong key."})
 
 
+def test_a_clients_own_key_follows_no_redirect(broker, provider):
+    upstream = {"base_url": provider.url, "context_tokens": 32_000, "credentials": "client"}
+    broker.configure(chat={"upstreams": {"openai": upstream}})
+    moved = {"location": f"{provider.url}/elsewhere"}
+    provider.routes["/chat/completions"] = lambda body: Reply({}, 307, moved)
+    assert post(broker, "chat", said("Hello."), {"api-key": CLIENTS_KEY}).status_code == 502
+    assert [route for route, _, sent in provider.requests if sent["api-key"]] == [
+        "/chat/completions"
+    ]
+
+
 def test_a_client_is_told_when_its_own_key_is_not_used(broker, provider):
     model = proxy_to(broker, provider, "anthropic", told=32_000)
     reply = post(broker, "messages", said("Hello."), {"x-api-key": CLIENTS_KEY})
@@ -232,6 +243,14 @@ def test_a_safety_identifier_closes_no_conversation_or_response_to_its_app(broke
             ask(text, conversation=made, safety_identifier="kim")
         assert "bees" in str(model.accepted[-1])
         ask("Go on.", previous_response_id=ask("Hello.").id, safety_identifier="kim")
+
+        window = broker.call(
+            "conv_create_context_window",
+            conversation_id=broker.conversation(said("Hi.", role="assistant")),
+            participant_id="app",
+            build_type="passthrough",
+        )["context_window_id"]
+        ask("Here too.", safety_identifier="kim", extra_headers={"X-Context-Window-Id": window})
 
         hers = ask("Only mine.", safety_identifier="kim").id
         assert client.responses.retrieve(hers).id == hers

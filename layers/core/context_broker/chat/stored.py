@@ -22,6 +22,7 @@ from context_broker.db.database import Session
 from context_broker.models.port import Relayed
 from context_broker.protocols import PROTOCOLS
 from context_broker.protocols.turn import Turn
+from context_broker.windows.retrieval import open_window
 
 RESPONSES = PROTOCOLS["responses"]
 PREFIX = "conv_"
@@ -66,11 +67,13 @@ def resolved(services: Services, caller: Caller, request: ChatRequest) -> ChatRe
 
 def continues_own(services: Services, caller: Caller, request: ChatRequest) -> bool:
     """Whether it gives the id of a response or a conversation whose user is just this caller's."""
-    with suppress(NotFound, DatabaseFault):
+    with suppress(ValueError, NotFound, DatabaseFault):
         if isinstance(after := request.options.get("previous_response_id"), str):
             return bool(aliased(services, caller, [after]))
-        if name := _id(request.options.get("conversation")) or request.conversation:
-            return bool(own_conversation(services, caller, name))
+        name = _id(request.options.get("conversation")) or request.conversation
+        if request.window:
+            name = open_window(services, caller, UUID(request.window)).conversation_id
+        return bool(own_conversation(services, caller, name))
     return False
 
 

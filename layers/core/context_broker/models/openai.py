@@ -51,7 +51,8 @@ class OpenAi(RemoteProvider):
     @cached_property
     def http(self) -> "httpx2.AsyncClient":
         client = super().http
-        client.follow_redirects = True  # Safe here, since a bearer key does not go to another host.
+        # A bearer key does not go to another host, but a client's may be in another header.
+        client.follow_redirects = not self.takes_clients_key
         return client
 
     @cached_property
