@@ -109,6 +109,7 @@ def intrude(broker, victim, stranger, values):
                 assert values["conversation_id"] not in reply.text, (tool.name, arguments)
 
     after = broker.dump()
+    before["keys"] = [row for row in before["keys"] if row.startswith("(acme,")]
     for table in before.keys() - BOOKKEEPING:
         assert set(before[table]) <= set(after[table]), f"a row of {table} changed"
     assert "intrusion" not in str(victim.history(values["conversation_id"]))

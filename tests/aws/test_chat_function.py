@@ -114,6 +114,7 @@ def test_counters_are_saved_before_the_response_ends(wiring, start, sql, stream)
 
     headers = [(b"x-api-key", wiring.settings_parameter.encode())]
     scope = {"type": "http", "method": "POST", "path": PATH, "headers": headers}
+    scope["query_string"] = b""
     anyio.run(Chat(start(wiring)), scope, receive, send)
     assert saved == [1]
 
@@ -166,7 +167,7 @@ def test_health_sees_a_provider_fail_in_the_chat_function(gateway, api, provider
     api.conversation(said("the blue kettle"))
     provider.routes["/chat/completions"] = answer
     provider.routes["/embeddings"] = lambda body: failure(401)
-    assert gateway().request("POST", PATH, HELLO | {"model": "any"})["statusCode"] == 200
+    assert gateway().request("POST", PATH, HELLO | {"model": "context-broker"})["statusCode"] == 200
     assert (
         "401" in json.loads(api.request("GET", "/health")["body"])["checks"]["embeddings"]["detail"]
     )

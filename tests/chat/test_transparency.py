@@ -255,7 +255,7 @@ def test_openais_client_gets_models_embeddings_and_a_broken_streams_error(broker
 
 
 def test_the_imperator_points_a_client_with_tools_to_the_proxy(broker):
-    body = {"model": "gpt-5", "messages": said("Hi.")}
+    body = {"model": "context-broker", "messages": said("Hi.")}
     tools = {"tools": [{"type": "function", "function": {"name": "read"}}]}
     replies = [broker.http.post("/v1/chat/completions", json=body | more) for more in ({}, tools)]
     assert ["/memory" in each.headers.get("x-context-warning", "") for each in replies] == [0, 1]

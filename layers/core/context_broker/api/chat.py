@@ -32,7 +32,7 @@ from context_broker.protocols.base import Protocol
 MEMORY = "/memory/v1"
 # Each waits for a provider in a thread. They have their own, so that tools never queue behind them.
 CHATS_AT_ONCE = 256
-_EVERY_METHOD = ["GET", "POST", "PUT", "PATCH", "DELETE"]
+_METHODS = {"GET": ["GET", "HEAD"], "*": ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]}
 
 
 class ChatRoutes:
@@ -59,9 +59,7 @@ class ChatRoutes:
             method, path = route.split()
             gate = self._listing_gate if method == "GET" else self._gate
             endpoint = self._endpoint(gate, partial(_plain, work), protocol)
-            router.add_api_route(
-                path, endpoint, methods=_EVERY_METHOD if method == "*" else [method]
-            )
+            router.add_api_route(path, endpoint, methods=_METHODS.get(method, [method]))
 
         def of(call: Call) -> stored.Conversations:
             return stored.Conversations(services, call.caller)
