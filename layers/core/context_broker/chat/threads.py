@@ -16,6 +16,7 @@ from context_broker.chat.writer import FLOW, Entry, Writer, checked
 from context_broker.conversations.records import SUB_AGENT, missing_conversation
 from context_broker.core.caller import Caller
 from context_broker.core.errors import NotFound
+from context_broker.core.secrets import redact
 from context_broker.core.services import Services
 from context_broker.core.text import clean
 from context_broker.db.database import Session
@@ -160,6 +161,11 @@ class _Opening:
             if each not in erased
         ]
         # The prompt of an erased chat may speak of its user too.
+        instructions = request.options.get("instructions")
+        if isinstance(instructions, str) and new and not last:
+            # Responses keeps no such prompt, and extraction must know if it makes turns material.
+            noted = {"metadata": {"instructions": redact(clean(instructions[:300]))}}
+            new[0] = replace(new[0], message=new[0].message.model_copy(update=noted))
         if request.opening and not (last or erased):
             text = "\n\n".join(
                 filter(None, (plain_text(i.get("content")) for i in request.opening))

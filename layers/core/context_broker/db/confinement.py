@@ -15,7 +15,13 @@ from context_broker.core.caller import EVERY, Scope
 from context_broker.db.migrations import shipped
 
 # These belong to the deployment. Any other table that a migration makes is a tenant's.
-_UNSCOPED = {"embedding_models", "provider_problems", "brokered_servers", "brokered_tools"}
+_UNSCOPED = {
+    "speech_fits",
+    "embedding_models",
+    "provider_problems",
+    "brokered_servers",
+    "brokered_tools",
+}
 # In these, a row with no user is for every user.
 _SHARED = {"traces", "guidance"}
 # A user's projects share these rows, so a project sees one only through a fact of its own.

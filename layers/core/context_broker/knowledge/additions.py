@@ -15,7 +15,7 @@ from context_broker.core.secrets import redact
 from context_broker.core.services import Services
 from context_broker.core.tool import Need, tool
 from context_broker.events.outbox import change_by
-from context_broker.knowledge import ledger
+from context_broker.knowledge import ledger, matters
 from context_broker.knowledge.graph.view import scope_of
 from context_broker.knowledge.records import SQL, FactFilter, Memory, load, missing_memory
 from context_broker.knowledge.search import may_contradict
@@ -88,23 +88,27 @@ class AddMemory(OfUser):
             raise ValueError("invalid_at: it must be after valid_from")
         return self
 
-    def statement(self, caller: Caller) -> Statement:
-        from context_broker.knowledge import rules  # Its patterns are slow to compile.
+    def statement(self, caller: Caller, services: Services) -> Statement:
+        from context_broker.knowledge import rules  # These are slow to import.
+        from context_broker.search.speech import Judge
 
         now, content = datetime.now(UTC), redact(self.content or "")
         if self.subject and self.predicate and self.object:
-            triple = Triple(redact(self.subject), redact(self.predicate), redact(self.object))
-            stated = rules.Found(content, triple)
+            given = Triple(redact(self.subject), redact(self.predicate), redact(self.object))
+            stated: rules.Found | None = rules.Found(content, given)
         else:
-            stated = rules.read_whole(content, now) or rules.Found(content)
-        start, start_precision = self.valid_from or (stated.valid_from, stated.valid_from_precision)
+            stated = rules.read_whole(content, now)
+        triple, began = (stated.triple, stated[2:]) if stated else (None, (None, None))
+        section, about = matters.of_fact(Judge(services), content, self.category)
+        start, start_precision = self.valid_from or began
         end, end_precision = self.invalid_at or (None, None)
         is_over = not self.valid_from and end and end <= (start or now)
         return Statement(
             user=self.user(caller),
             content=content,
-            triple=stated.triple,
-            stance=stated.stance,
+            triple=triple,
+            section=section,
+            matters=about,
             # A given start is all that it vouches for, so history can come in any order.
             said_at=min(self.valid_from.moment, now) if self.valid_from else now,
             valid_from=UNKNOWN_START if is_over else start or now,
@@ -142,7 +146,7 @@ def knowledge_add(request: AddMemory, caller: Caller, services: Services) -> Add
     """Remember a fact. A repeat joins the memory that is there, and a change supersedes it."""
     if request.memory_id:
         return _labelled(request, request.memory_id, caller, services)
-    statement = request.statement(caller)
+    statement = request.statement(caller, services)
     where = scope_of(caller) | {"user": statement.user, "id": request.replaces}
     with change_by(replace(caller, user=statement.user), services) as change:
         if known := change.tx.rows(ledger.SQL["fact_by_key"], where | {"key": statement.key}):

@@ -1,20 +1,25 @@
 """A conversation's unread turns, each with whose it is and how much of it is their own speech."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from context_broker.conversations.documents import own_words
 from context_broker.conversations.owners import owner_of
 from context_broker.conversations.records import Conversation, indexed_text
 from context_broker.core.fields import local
-from context_broker.db.database import Session, queries
-from context_broker.knowledge import speech
+from context_broker.db.database import queries
+from context_broker.jobs.kinds import Job
+from context_broker.knowledge import matters, speech
 from context_broker.knowledge.records import FactFilter
 from context_broker.knowledge.settings import KnowledgeTuning
-from context_broker.knowledge.statements import UNKNOWN_START, Statement, names_the_user
+from context_broker.knowledge.statements import UNKNOWN_START, Statement, folded, names_the_user
+
+if TYPE_CHECKING:
+    from context_broker.search.speech import Judge
 
 SQL = queries(__package__, "extraction.sql")
 
@@ -37,13 +42,13 @@ class Line:
     user: str
     speaker: str
     is_the_user: bool
+    # Whether its requests bind the user's later answers, which takes more than a likely guess.
+    may_order: bool
     # What a person says in it as themselves, and the id and text of their turn before it.
     speech: str
     previous: tuple[UUID, str] | None
     # What an assistant has said since that turn.
     reply: str
-    # None of that turn was their own speech, so this one may be more of the same.
-    follows_material: bool
     pretending_at: datetime | None
 
 
@@ -53,6 +58,7 @@ class Batch:
     conversation_id: UUID
     project: str | None
     lines: Sequence[Line]
+    judge: "Judge"
 
     def statement(self, sources: Sequence[Line], **fields: Any) -> Statement:
         """The first source is the one that stated it, and so gives its owner and its date."""
@@ -75,37 +81,42 @@ class Batch:
 
 
 def next_batch(
-    session: Session, conversation: Conversation, tuning: KnowledgeTuning, for_a_model: bool
+    job: Job, judge: "Judge", conversation: Conversation, tuning: KnowledgeTuning, for_a_model: bool
 ) -> tuple[Batch, bool]:
     """And whether more turns follow."""
     size = tuning.extraction_batch_messages if for_a_model else RULES_BATCH
     room = tuning.extraction_max_chars
     where = {"id": conversation.id, "limit": size + 1, "chars": room}
-    rows = session.rows(SQL["unread"], where)
-    [(earlier, pretending_at)] = session.rows(SQL["earlier"], where) or [([], None)]
+    with job.connect() as session:
+        rows = session.rows(SQL["unread"], where)
+        [(earlier, pretending_at)] = session.rows(SQL["earlier"], where) or [([], None)]
+        read = session.rows(SQL["last_read"], where) if earlier and rows else []
+        prompts = session.rows(SQL["prompts"], where) if rows else []
+    texts = [own_words(indexed_text(row[4], None))[:room] for row in (*read, *rows[:size])]
+    spoken = (text for text, row in zip(texts, (*read, *rows), strict=False) if row[2] == "user")
+    judge.read(c for text in spoken for each in speech.prose(text) for c in matters.clauses(each))
+    is_material = any(speech.sets_a_task(judge, prompt or "") for (prompt,) in prompts)
+
     senders = [*reversed(earlier), *(sender for _, _, role, sender, *_ in rows if role == "user")]
     # An assistant's turn feeds the memory of whoever it answers.
     addressed = earlier[0] if earlier else senders[0] if senders else "user"
     previous: dict[str, tuple[UUID, str]] = {}
-    expects_a_paste, was_material, reply = False, False, ""
+    expects_a_paste, reply = False, ""
     lines: list[Line] = []
-    read = session.rows(SQL["last_read"], where) if earlier and rows else []
-    for place, (id_, sequence, role, sender, content, at, offset) in enumerate(
-        [*read, *rows[:size]], -len(read)
-    ):
-        text = own_words(indexed_text(content, None))[: tuning.extraction_max_chars]
+    turns = zip((*read, *rows), texts, strict=False)
+    for place, ((id_, sequence, role, sender, _, at, offset), text) in enumerate(turns, -len(read)):
         said_at, is_a_person = local(at, offset), role == "user"
-        own = speech.own_speech(text) if is_a_person else ""
         if place >= 0:
             if for_a_model and (room := room - len(text)) < 0:
                 break
             if is_a_person:
                 addressed = sender
-                pretending_at = speech.pretending_after(pretending_at, text, said_at)
-            elif speech.opens_a_game(text):
-                pretending_at = said_at
+                pretending_at = speech.pretending_after(judge, pretending_at, text, said_at)
             user = owner_of(conversation.id, conversation.user_id, conversation.flow_id, addressed)
-            is_alone = len(set(senders)) == 1
+            is_named = is_a_person and _goes_by(user, sender)
+            # An id such as u-4821 says nothing of its user's name.
+            is_likely = len(set(senders)) == 1 and any(map(str.isdigit, user))
+            is_own = is_a_person and not (pretending_at or expects_a_paste or is_material)
             lines.append(
                 Line(
                     id_,
@@ -115,20 +126,26 @@ def next_batch(
                     said_at,
                     user,
                     speaker=UNNAMED[role] if sender == role else sender,
-                    is_the_user=is_a_person and (is_alone or names_the_user(sender, user)),
-                    speech="" if pretending_at or expects_a_paste else own,
+                    is_the_user=is_named or (is_a_person and is_likely),
+                    may_order=is_named,
+                    speech=speech.own_speech(judge, text) if is_own else "",
                     previous=previous.get(sender),
                     reply=reply,
-                    follows_material=was_material,
                     pretending_at=pretending_at,
                 )
             )
-        expects_a_paste = (expects_a_paste and not is_a_person) or speech.announces_a_paste(
-            role, text
-        )
+        is_announced = expects_a_paste and not is_a_person
+        expects_a_paste = is_announced or speech.announces_a_paste(judge, role, text)
         reply = "" if is_a_person else reply + text
         if is_a_person:
-            previous[sender], was_material = (id_, text), not own
-    return Batch(session.tenant, conversation.id, conversation.project, lines), len(lines) < len(
-        rows
+            previous[sender] = id_, text
+    batch = Batch(job.tenant, conversation.id, conversation.project, lines, judge)
+    return batch, len(lines) < len(rows)
+
+
+def _goes_by(user: str, sender: str) -> bool:
+    """As "Ana Silva" does with `ana` or `ana.silva@example.com`."""
+    ours, theirs = (re.findall(r"[^\W\d_]+", folded(name))[:1] for name in (user, sender))
+    return names_the_user(sender, user) or (
+        bool(ours) and ours == theirs and not sender[-1].isdigit()
     )

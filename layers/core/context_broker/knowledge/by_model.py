@@ -18,9 +18,9 @@ from context_broker.core.secrets import MARK, redact
 from context_broker.core.services import Services
 from context_broker.core.text import one_line
 from context_broker.knowledge.batch import Batch, Line
+from context_broker.knowledge.matters import Section
 from context_broker.knowledge.records import Memory, listed
 from context_broker.knowledge.search import nearest_facts
-from context_broker.knowledge.sections import Section
 from context_broker.knowledge.settings import KnowledgeSettings
 from context_broker.knowledge.statements import (
     Category,

@@ -9,19 +9,12 @@ from context_broker.conversations import forgetting
 from context_broker.conversations.forgetting import Forgetting
 from context_broker.core import limits
 from context_broker.events.outbox import Change
-from context_broker.knowledge import ledger, patterns, rules
+from context_broker.knowledge import ledger
 from context_broker.knowledge.batch import Batch, Line
 from context_broker.knowledge.forgetting import forget_sources
+from context_broker.knowledge.matters import Reading
+from context_broker.knowledge.quoting import quoted, stated_in
 from context_broker.knowledge.records import SQL, Memory, listed, load
-from context_broker.knowledge.referents import (
-    FILLER,
-    besides,
-    if_few,
-    is_meant,
-    is_of_kind,
-    roots,
-    singled_out,
-)
 from context_broker.knowledge.retractions import (
     Retraction,
     asks_for_something,
@@ -30,8 +23,14 @@ from context_broker.knowledge.retractions import (
 )
 from context_broker.knowledge.statements import Stance, Statement
 from context_broker.search.passages import sentences
-from context_broker.search.terms import names_a_topic
+from context_broker.search.terms import names_a_topic, terms
 
+# A short turn that scores this is taken to put the one before it right.
+AMENDS, AMENDMENT_CHARS = 0.35, 120
+# Words that match more kinds of fact than this do not say which are meant.
+MOST_MEANT = 5
+# So that "allergy" meets "allergic".
+ROOT_CHARS = 6
 CANDIDATES = 200
 # For this long, a "that" which opens a conversation is what was last said in another.
 STILL_IN_MIND = timedelta(minutes=10)
@@ -44,114 +43,122 @@ class RuleReader:
 
     @property
     def takes_anything_back(self) -> bool:
-        return any(map(_taking_back, self.batch.lines))
+        return any(_taking_back(line) or self._amends(line) for line in self.batch.lines)
 
     def statements(self, line: Line, modelled: Sequence[Statement] | None) -> list[Statement]:
         """Beside a model's, only requests, which need no rewording and must not be missed."""
-        read = rules.read_with_sentences(
-            line.speech, line.said_at, line.speaker, line.follows_material
-        )
-        own = [
-            self._statement(line, each, sentence)
-            for found, sentence in read
-            for each in rules.one_allergen_each([found])
-        ]
+        own = list(stated_in(self.batch, line, self.method))
         if modelled is None:
             return own
         theirs = [each for each in modelled if each.message_ids[0] == line.id]
-        quoted = {each.quote for each in theirs if each.section == "request"}
-        return theirs + [s for s in own if s.section == "request" and s.quote not in quoted]
+        taken = {each.quote for each in theirs if each.section == "request"}
+        return theirs + [s for s in own if s.section == "request" and s.quote not in taken]
 
     def record(self, change: Change, stated: Sequence[Sequence[Statement]]) -> None:
         """Each line's statements. What a turn takes back is looked up once all before it are in."""
         waiting: list[Statement] = []
         for line, statements in zip(self.batch.lines, stated, strict=True):
-            denials = [each for each in statements if _is_a_denial(each)]
-            if (said := _taking_back(line)) or (denials and line.is_the_user):
+            said, amends = _taking_back(line), self._amends(line)
+            if said or amends:
                 ledger.record(change, waiting)
                 waiting = []
-                for retracted in said:
-                    if meant := _sentence_before(line, retracted):
-                        statements = [each for each in statements if each.quote != meant]
-                        wanted = (
-                            [Forgetting(line.id, "message", meant)] if retracted.forgets else []
-                        )
-                        forgetting.request(change.tx, change.services, wanted)
-                        continue
-                    waiting += self._take_back(change, line, retracted)
-                for denial in denials:
-                    self._deny(change, line, denial)
+            for retracted in said:
+                meant = _sentence_before(line, retracted)
+                statements = [
+                    s
+                    for s in statements
+                    if s.quote not in (meant, retracted.sentence) or not s.quote
+                ]
+                if meant and retracted.forgets:
+                    wanted = [Forgetting(line.id, "message", meant)]
+                    forgetting.request(change.tx, change.services, wanted)
+                elif not meant:
+                    amends = not self._take_back(change, line, retracted)
+            if amends and (amended := self._amended(change, line)):
+                waiting, statements = amended, [s for s in statements if s.section != "later"]
             for retraction in (each for each in statements if not each.content):
                 ledger.retract(change, retraction)
             waiting += [each for each in statements if each.content]
         ledger.record(change, waiting)
 
-    def _statement(self, line: Line, found: rules.Found, sentence: str) -> Statement:
-        if not line.is_the_user:
-            found = found._replace(section="none")
-            if found.triple and found.triple.subject == "user":
-                found = found._replace(triple=found.triple._replace(subject=line.speaker))
-        return self.batch.statement([line], method=self.method, quote=sentence, **found._asdict())
+    def _amends(self, line: Line) -> bool:
+        is_short = line.is_the_user and 0 < len(line.speech) <= AMENDMENT_CHARS
+        answers = line.reply.rstrip().endswith("?") and not names_a_topic(line.speech)
+        scores = (self.batch.judge[each]["amends"] for each in line.speech.splitlines())
+        return bool(is_short and line.previous and not answers and max(scores) >= AMENDS)
+
+    def _amended(self, change: Change, line: Line) -> list[Statement]:
+        """Only a reader can tell what is left of the last turn, so both are quoted."""
+        facts = [f for f in self._just_said(change, line) if f.quote and f.subject_matters]
+        if _besides(line, facts):  # The amendment may be of that, but a need is worth the doubt.
+            facts = [fact for fact in facts if fact.section == "need"]
+        if not facts:
+            return []
+        self._end(change, line, plain := [fact for fact in facts if fact.predicate], "recants")
+        again = [
+            replace(
+                quoted(
+                    self.batch, line, f.quote, Reading(f.section, f.subject_matters), self.method
+                ),
+                said_at=f.confirmed_at,
+                valid_from=f.confirmed_at,
+                message_ids=[line.previous[0]],
+            )
+            for f in plain
+            if f.quote and f.section and line.previous
+        ]
+        later = Reading("later", frozenset[str]().union(*(f.subject_matters for f in facts)))
+        return [
+            *again,
+            quoted(self.batch, line, line.speech.replace("\n", " "), later, self.method),
+        ]
 
     def _end(self, change: Change, line: Line, facts: Sequence[Memory], stance: Stance) -> None:
         ids = [fact.id for fact in facts]
         fields = {"content": "", "method": self.method, "stance": stance, "replaces": ids}
         ledger.retract(change, self.batch.statement([line], **fields))
 
-    def _about(self, change: Change, line: Line, words: str) -> list[Memory]:
-        """The standing facts that have all of the words."""
-        if not (asked := roots(words) - FILLER):
+    def _named(self, change: Change, line: Line, words: str) -> list[Memory]:
+        """The facts that have all of the words."""
+        if not (asked := _roots(words)):
             return []
         # A stem's last letter may not be the word's, as in "berri".
         contains = max(sorted(asked), key=len).removesuffix("i")
         facts = listed(change.tx, self.batch.known_at(line), CANDIDATES, contains=contains)
-        return [
-            fact
-            for fact in facts
-            if asked <= roots(fact.content) and fact.confirmed_at <= line.said_at
-        ]
+        facts = [f for f in facts if asked <= _roots(f.content) and f.confirmed_at <= line.said_at]
+        return facts if len({fact.predicate or fact.id for fact in facts}) <= MOST_MEANT else []
 
-    def _deny(self, change: Change, line: Line, denial: Statement) -> None:
-        """The timeline ends a fact with the same triple. This ends one in other words."""
-        assert denial.triple
-        allowed = roots(f"{denial.content} {line.user} {line.speaker}") | FILLER
-        same = [
-            fact
-            for fact in self._about(change, line, denial.triple.object)
-            if fact.section == "need"
-            and fact.object != denial.triple.object
-            and roots(fact.content) <= allowed
-        ]
-        self._end(change, line, if_few(same), "retracts")
-
-    def _take_back(self, change: Change, line: Line, said: Retraction) -> list[Statement]:
-        """Gives what is stated instead."""
+    def _take_back(self, change: Change, line: Line, said: Retraction) -> bool:
+        """False if it is not clear what is meant, so that the turn can only be quoted."""
         if said.is_ambiguous and not only_acknowledges(line.reply):
-            return []
-        if said.kind == "corrected":
-            return self._correct(change, line, said)
-        if said.kind == "added":
-            return self._add(change, line, said)
-        if said.kind == "just_said":
-            facts = if_few(self._recanted(change, line, said))
-        elif said.kind == "everything":
+            return True
+        if said.kind == "everything":
             facts = listed(change.tx, self.batch.known_at(line), limits.INTEGER, expired=True)
             facts = [f for f in facts if f.confirmed_at <= line.said_at]
-        else:
-            facts = if_few(
-                [f for f in self._about(change, line, said.words) if is_of_kind(f, said)]
-            )
-        if said.forgets:
-            forget_sources(change, [fact.id for fact in facts])
-            forgetting.request(
-                change.tx, change.services, self._beyond_facts(change, line, said, facts)
-            )
-        if said.kind == "everything":
-            ledger.forget(change, [fact.id for fact in facts])
-            return []
-        current = [fact for fact in facts if not fact.invalid_at or fact.invalid_at > line.said_at]
-        self._end(change, line, current, "recants" if said.kind == "just_said" else "retracts")
-        return []
+        elif said.kind == "named":
+            facts = self._named(change, line, said.words)
+            self._keep_ended(change, line, facts)
+        elif _drops_a_request(line, said, facts := self._just_said(change, line)):
+            return True
+        if not said.forgets:
+            if (
+                is_clear := len(facts) == 1
+                and line.speech == said.sentence
+                and not said.is_ambiguous
+            ):
+                self._end(change, line, facts, "recants")
+            return is_clear
+        forget_sources(change, [fact.id for fact in facts])
+        forgetting.request(
+            change.tx, change.services, self._beyond_facts(change, line, said, facts)
+        )
+        ledger.forget(change, [fact.id for fact in facts])
+        return True
+
+    def _keep_ended(self, change: Change, line: Line, facts: Sequence[Memory]) -> None:
+        """To forget a user's home does not move them back to the one before."""
+        rows = change.tx.rows(SQL["superseded"], {"ids": [fact.id for fact in facts]})
+        self._end(change, line, load(change.tx, [id_ for (id_,) in rows]), "retracts")
 
     def _beyond_facts(
         self, change: Change, line: Line, said: Retraction, facts: Sequence[Memory]
@@ -162,17 +169,11 @@ class RuleReader:
         if said.is_ambiguous and not facts:
             return []
         if said.kind == "named":
-            words = " ".join(word for word in said.words.split() if roots(word) - FILLER)
+            words = " ".join(word for word in said.words.split() if _roots(word))
             return [Forgetting(line.id, "mentions", said.sentence, words)] if words else []
-        if len(facts) < len(self._just_said(change, line)) or _drops_a_request(line, said, facts):
-            return []
         where = {"user": line.user, "id": line.id, "since": line.said_at - STILL_IN_MIND}
         meant = [line.previous] if line.previous else change.tx.rows(SQL["last_turn"], where)
         return [Forgetting(turn[0], "message") for turn in meant]
-
-    def _recanted(self, change: Change, line: Line, said: Retraction) -> list[Memory]:
-        facts = self._just_said(change, line)
-        return [] if _drops_a_request(line, said, facts) else singled_out(facts, line, said)
 
     def _just_said(self, change: Change, line: Line) -> list[Memory]:
         if line.previous:
@@ -185,52 +186,6 @@ class RuleReader:
                 SQL["last_said"].format(filters=known.sql), known.parameters | since
             )
         return load(change.tx, [id_ for (id_,) in rows])
-
-    def _correct(self, change: Change, line: Line, said: Retraction) -> list[Statement]:
-        """Read the last turn again with the new words. Just one of its facts must take them."""
-        restated = _restated(line, said)
-        meant = {said.words, *patterns.LIST.split(said.words)}
-        readings = []
-        for fact in self._just_said(change, line):
-            if not (fact.quote and fact.object and (restated or is_meant(fact, line, said))):
-                continue
-            again = rules.read(
-                fact.quote.replace(fact.object, said.words), fact.confirmed_at, line.speaker
-            )
-            right = [
-                each
-                for each in rules.one_allergen_each(restated or again)
-                if each.triple
-                and each.triple.predicate == fact.predicate
-                and (restated or each.triple.object in meant)
-                and each.stance == "states"
-            ]
-            readings += [(fact, right)] * bool(right)
-        if len(readings) != 1:
-            return []
-        [(wrong, right)] = readings
-        instead = self._following_on(line, right, said)
-        if all(each.triple and each.triple.object != wrong.object for each in instead):
-            self._end(change, line, [wrong], "recants")
-        return instead
-
-    def _add(self, change: Change, line: Line, said: Retraction) -> list[Statement]:
-        """A whole statement, or one more allergen after a turn that told only of an allergy."""
-        found = _restated(line, said)
-        if not found and patterns.ALLERGEN.search(said.words):
-            facts = [f for f in self._just_said(change, line) if f.predicate == "allergic_to"]
-            if facts and not asks_for_something(besides(line, facts)):
-                found = rules.read(f"I'm allergic to {said.words}.", line.said_at, line.speaker)
-        return self._following_on(line, rules.one_allergen_each(found), said)
-
-    def _following_on(
-        self, line: Line, readings: Sequence[rules.Found], said: Retraction
-    ) -> list[Statement]:
-        sources = [line.id, line.previous[0]] if line.previous else [line.id]
-        return [
-            replace(self._statement(line, each, said.sentence), message_ids=sources)
-            for each in readings
-        ]
 
 
 def _taking_back(line: Line) -> list[Retraction]:
@@ -249,13 +204,18 @@ def _sentence_before(line: Line, said: Retraction) -> str | None:
 def _drops_a_request(line: Line, said: Retraction, facts: Sequence[Memory]) -> bool:
     """After a question or an order, a bare "forget that" drops that alone."""
     is_bare = said.is_ambiguous or re.match(r"(?i)(?:no,? )?\w+ that\W*$", said.sentence)
-    return bool(is_bare) and ("?" in besides(line, []) or asks_for_something(besides(line, facts)))
+    return bool(is_bare) and (
+        "?" in _besides(line, []) or asks_for_something(_besides(line, facts))
+    )
 
 
-def _is_a_denial(statement: Statement) -> bool:
-    return statement.triple is not None and statement.triple.predicate.startswith("not_")
+def _besides(line: Line, facts: Sequence[Memory]) -> str:
+    """The user's last turn, without the sentences that these facts came from."""
+    rest = line.previous[1].replace("’", "'") if line.previous else ""
+    for fact in facts:
+        rest = rest.replace(fact.quote or "", "")
+    return rest.strip()
 
 
-def _restated(line: Line, said: Retraction) -> list[rules.Found]:
-    """What the new words state by themselves, as those of "I meant that I live in Faro" do."""
-    return rules.read(said.words.removeprefix("that "), line.said_at, line.speaker)
+def _roots(text: str) -> set[str]:
+    return {term[:ROOT_CHARS] for term in terms(text)} - {"user", "said", "ask"}

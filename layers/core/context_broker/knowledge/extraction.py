@@ -23,14 +23,15 @@ def extract(job: Job, services: Services) -> bool:
             tx.run(SQL["pass_over"], where)
         return False
 
-    from context_broker.knowledge.by_rules import RuleReader  # Its patterns are slow to compile.
+    from context_broker.knowledge.by_rules import RuleReader  # These are slow to import.
+    from context_broker.search.speech import Judge
 
     model = services.models.language_model(PURPOSE) if by == "auto" else None
     with job.connect() as session:
         conversation = session.record(Conversation, conversations.SQL["get"], where)
-        if conversation is None:
-            return False
-        batch, more = next_batch(session, conversation, settings.tuning, bool(model))
+    if conversation is None:
+        return False
+    batch, more = next_batch(job, Judge(services), conversation, settings.tuning, bool(model))
     if not batch.lines:
         return False
 

@@ -52,3 +52,9 @@ SET sequence_number = excluded.sequence_number, pretending_at = excluded.pretend
 INSERT INTO extraction_marks SELECT tenant, id, last_sequence FROM conversations WHERE id = %(id)s
 ON CONFLICT (tenant, conversation_id) DO UPDATE
 SET sequence_number = excluded.sequence_number, pretending_at = NULL;
+
+-- name: prompts
+-- The start of a system prompt, or of the instructions that came with a Responses request.
+SELECT left(CASE WHEN role = 'system' THEN coalesce(content, parts -> 0 ->> 'text')
+                 ELSE metadata ->> 'instructions' END, 600)
+FROM messages WHERE conversation_id = %(id)s AND sequence_number <= 2 AND NOT discarded;

@@ -35,9 +35,10 @@ class ProfileLayer(LayerBuilder):
 
     def __init__(self, source: Source, name: str, share: float) -> None:
         super().__init__(source, name, share)
-        self._facts = profile.profile_facts(source.services, _whose(source))
+        self._facts = profile.candidates(source.services, _whose(source))
         self._room = int(share * source.room)
-        needed = self._layer_of(self._facts).demand(source.encoding, enough=self._room)
+        every, _ = profile.chosen(self._facts, lambda facts: True)
+        needed = self._layer_of(every).demand(source.encoding, enough=self._room)
         self.share = min(share, -(-needed // STEP_TOKENS) * STEP_TOKENS / source.room)
 
     def items(self, history: Draft) -> list[Item]:
@@ -48,18 +49,12 @@ class ProfileLayer(LayerBuilder):
 
         So stating a fact does not change the start of the window in which it was stated.
         """
-        source, left_out = self.source, 0
-        shown: list[Memory] = []
-        for fact in _not_verbatim(self._facts, history, keep_pinned=True):
-            if self._layer_of([*shown, fact]).demand(source.encoding) <= self._room:
-                shown.append(fact)
-            else:
-                left_out += fact.pinned or fact.section in ("need", "request")
-        if left_out:
-            source.warnings.append(
-                f"The profile has no room for {left_out} of the user's pinned facts, needs and "
-                "requests. Raise its share, or max_tokens."
-            )
+        source = self.source
+        shown, warnings = profile.chosen(
+            _not_verbatim(self._facts, history, keep_pinned=True),
+            lambda facts: self._layer_of(facts).demand(source.encoding) <= self._room,
+        )
+        source.warnings += [f"{each} Raise its share, or max_tokens." for each in warnings]
         _in_profile[source] = {str(fact.id) for fact in shown}
         return self._layer_of(shown)
 
@@ -75,7 +70,7 @@ class ProfileLayer(LayerBuilder):
 
     def _layer_of(self, facts: list[Memory]) -> Layer:
         items = [
-            Item(profile.line_for(f), [str(f.id)], profile.place_of(f), passage=f.content)
+            Item(profile.line_for(f), [str(f.id)], [*f.order], passage=f.own_words or f.content)
             for f in facts
         ]
         note = profile.note_for(facts)
@@ -118,7 +113,7 @@ class FactsLayer(LayerBuilder):
                 fact.dated,
                 [str(fact.id)],
                 details={"score": fact.score, "hops": fact.hops},
-                passage=fact.content,
+                passage=fact.own_words or fact.content,
             )
             for fact in _not_verbatim(found, history)
             if str(fact.id) not in _in_profile.get(source, ())

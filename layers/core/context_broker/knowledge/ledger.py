@@ -59,6 +59,7 @@ class _Worded(Said):
     invalid_at_precision: Precision | None
     quote: str | None
     section: str | None
+    matters: list[str] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +84,7 @@ class _Fact:
     invalid_at_precision: Precision | None
     quote: str | None
     section: str | None
+    matters: list[str] | None
     position: int = 0
 
     @property
@@ -267,6 +269,7 @@ def _fact_of(stretch: Stretch, ids: dict[int, UUID]) -> _Fact:
         ),
         quote=newest.quote,
         section=_section(newest_first),
+        matters=next((said.matters for said in newest_first if said.matters), None),
     )
     if not stretch.is_contested:
         return fact

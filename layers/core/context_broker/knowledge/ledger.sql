@@ -2,12 +2,13 @@
 INSERT INTO statements (
     tenant, user_id, project, topic, content, category, subject, predicate, object, relation,
     denies, about, value, said_at, valid_from, invalid_at, method, conversation_id, message_ids, key,
-    metadata, pinned, utc_offset, valid_from_precision, invalid_at_precision, quote, section, stance
+    metadata, pinned, utc_offset, valid_from_precision, invalid_at_precision, quote, section, stance,
+    matters
 )
 SELECT %(tenant)s, user_id, project, topic, content, category, subject, predicate, object, relation,
        denies, about, value, said_at, valid_from, invalid_at, method, conversation_id, message_ids,
        key, metadata, pinned, utc_offset, valid_from_precision, invalid_at_precision, quote, section,
-       stance
+       stance, matters
 FROM json_populate_recordset(NULL::statements, %(rows)s::json) WITH ORDINALITY
 ORDER BY ordinality
 RETURNING id, user_id, relation, about, value;
@@ -100,7 +101,7 @@ WHERE replaced_by = ANY(%(ids)s::bigint[]);
 SELECT s.id, s.fact_id, s.value, s.denies, s.said_at, s.valid_from, s.invalid_at, s.project, s.topic,
        s.content, s.category, s.subject, s.predicate, s.object, s.method, s.metadata, s.pinned,
        s.utc_offset, s.valid_from_precision, s.invalid_at_precision, s.quote, s.section, s.stance,
-       successor.fact_id AS successor_id, successor.valid_from AS replaced_at
+       s.matters, successor.fact_id AS successor_id, successor.valid_from AS replaced_at
 FROM ({statements}) AS s
 LEFT JOIN LATERAL (
     SELECT * FROM statements WHERE id = s.replaced_by LIMIT 1
@@ -142,7 +143,7 @@ WHERE IN_SCOPE AND id = (home ->> 0)::bigint
 SELECT user_id, id, project, topic, content, category, subject, predicate, object, valid_from,
        invalid_at, superseded_by, confirmed_at, method,
        metadata, pinned, utc_offset, valid_from_precision, invalid_at_precision, quote, section,
-       position
+       matters, position
 FROM facts WHERE id = ANY(%(ids)s::uuid[]);
 
 -- name: add_entities
@@ -158,29 +159,30 @@ ON CONFLICT (tenant, user_id, key) DO NOTHING;
 INSERT INTO facts (
     tenant, user_id, collection, id, project, topic, content, category, subject, predicate, object,
     valid_from, invalid_at, superseded_by, confirmed_at, method, position, gist, subject_id, object_id,
-    metadata, pinned, utc_offset, valid_from_precision, invalid_at_precision, quote, section
+    metadata, pinned, utc_offset, valid_from_precision, invalid_at_precision, quote, section, matters
 )
 SELECT %(tenant)s, %(user)s, %(collection)s, id, project, topic, content, category, subject,
        predicate, object, valid_from, invalid_at, superseded_by, confirmed_at, method, position, gist,
        (SELECT id FROM entities WHERE user_id = %(user)s AND key = subject_key),
        (SELECT id FROM entities WHERE user_id = %(user)s AND key = object_key),
-       metadata, pinned, utc_offset, valid_from_precision, invalid_at_precision, quote, section
+       metadata, pinned, utc_offset, valid_from_precision, invalid_at_precision, quote, section, matters
 FROM json_to_recordset(%(rows)s::json) AS f(
     id uuid, project text, topic text, content text, category text, subject text, predicate text,
     object text, valid_from timestamptz, invalid_at timestamptz, superseded_by uuid,
     confirmed_at timestamptz, method text, position integer, gist text, subject_key text,
     object_key text, metadata jsonb, pinned boolean, utc_offset smallint, valid_from_precision text,
-    invalid_at_precision text, quote text, section text
+    invalid_at_precision text, quote text, section text, matters text[]
 )
 ON CONFLICT (tenant, id) DO UPDATE SET
     (topic, content, category, subject, predicate, object, valid_from, invalid_at, superseded_by,
      confirmed_at, method, position, gist, subject_id, object_id,
-     metadata, pinned, utc_offset, valid_from_precision, invalid_at_precision, quote, section)
+     metadata, pinned, utc_offset, valid_from_precision, invalid_at_precision, quote, section, matters)
   = (excluded.topic, excluded.content, excluded.category, excluded.subject, excluded.predicate,
      excluded.object, excluded.valid_from, excluded.invalid_at, excluded.superseded_by,
      excluded.confirmed_at, excluded.method, excluded.position, excluded.gist, excluded.subject_id,
      excluded.object_id, excluded.metadata, excluded.pinned, excluded.utc_offset,
-     excluded.valid_from_precision, excluded.invalid_at_precision, excluded.quote, excluded.section);
+     excluded.valid_from_precision, excluded.invalid_at_precision, excluded.quote, excluded.section,
+     excluded.matters);
 
 -- name: delete_facts
 DELETE FROM facts WHERE IN_SCOPE AND id = ANY(%(ids)s::uuid[]);

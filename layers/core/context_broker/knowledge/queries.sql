@@ -2,6 +2,7 @@
 f.id, f.user_id, f.content, f.subject, f.predicate, f.object, f.category, f.project, f.topic,
 f.valid_from, f.invalid_at, f.superseded_by, f.confirmed_at, f.created_at, f.method, f.quote,
 f.valid_from_precision, f.invalid_at_precision, f.utc_offset, f.pinned, f.section, f.metadata,
+f.matters, f.position,
 (
     SELECT coalesce(json_agg(source), '[]') FROM (
         SELECT message_id, conversation_id, said_at
@@ -34,17 +35,15 @@ ORDER BY f.position DESC
 LIMIT %(limit)s OFFSET %(offset)s;
 
 -- name: profile
--- What matters most first, and of each section the newest.
+-- Of each section the newest.
 SELECT id FROM (
-    SELECT f.id, f.pinned, f.section, row_number() OVER (
-        PARTITION BY f.pinned, f.section ORDER BY f.position DESC
+    SELECT f.id, row_number() OVER (
+        PARTITION BY f.pinned, f.section ORDER BY f.confirmed_at DESC, f.position DESC
     ) AS place
     FROM facts f
     WHERE f.user_id = %(user)s AND (f.pinned OR f.section IS NOT NULL) AND {filters}
 ) AS ranked
-WHERE pinned OR section = 'need' OR place <= %(each)s
-ORDER BY NOT pinned, section IS DISTINCT FROM 'need', place, section
-LIMIT %(limit)s;
+WHERE place <= %(each)s;
 
 -- name: ended
 SELECT id FROM facts
@@ -113,3 +112,6 @@ SELECT key, id FROM unnest(%(keys)s::text[]) AS wanted, LATERAL (
 -- name: texts
 SELECT position, content, predicate, object FROM facts
 WHERE collection = %(collection)s AND position = ANY(%(positions)s::integer[]);
+
+-- name: superseded
+SELECT id FROM facts WHERE superseded_by = ANY(%(ids)s::uuid[]);

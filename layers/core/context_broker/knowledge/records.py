@@ -13,8 +13,8 @@ from context_broker.core.errors import NotFound
 from context_broker.core.fields import Output, local
 from context_broker.core.text import one_line
 from context_broker.db.database import Session, queries
-from context_broker.knowledge.sections import Section
-from context_broker.knowledge.statements import UNKNOWN_START, indexed_text
+from context_broker.knowledge.matters import Section, of_relation
+from context_broker.knowledge.statements import UNKNOWN_START, as_said, indexed_text, relation_of
 from context_broker.search.dates import Precision, written
 from context_broker.search.kinds import RecordKind, Wanted
 
@@ -52,6 +52,8 @@ class Memory(Output):
     pinned: bool
     section: Section | None = Field(description="The part of the profile that it belongs in.")
     metadata: dict[str, Any]
+    matters: list[str] | None = Field(exclude=True, default=None)
+    position: int = Field(exclude=True, default=0)
 
     @computed_field
     def memory_id(self) -> UUID:
@@ -68,17 +70,36 @@ class Memory(Output):
         return local(self.confirmed_at, self.utc_offset).date()
 
     @property
+    def order(self) -> tuple[float, int]:
+        return self.confirmed_at.timestamp(), self.position
+
+    @property
+    def subject_matters(self) -> frozenset[str]:
+        """What it says something of, such as the user's home."""
+        if self.matters or not self.section:
+            return frozenset(self.matters or ())
+        of_triple = of_relation(relation_of(self.predicate or "")[0], self.object).matters
+        return of_triple or frozenset(["request"] if self.section == "request" else [])
+
+    @property
+    def own_words(self) -> str | None:
+        """Its sentence, if that is the user's and needs no rewording."""
+        is_read = self.method.startswith("rules") or self.section == "request"
+        is_own = self.section or self.content.startswith("The user")
+        return self.quote if is_read and is_own else None
+
+    @property
     def dated(self) -> str:
-        """For a prompt, on one line. A reading comes with its sentence, for the model to judge."""
+        """For a prompt, on one line."""
         notes = []
         if self.valid_from and (self.valid_from_precision or not self.quote):
             notes.append(f"since {written(self.valid_from, self.valid_from_precision)}")
         if self.invalid_at:
             notes.append(f"until {written(self.invalid_at, self.invalid_at_precision)}")
         if self.quote:
-            is_shown = self.quote.rstrip(".!?") in self.content
-            notes.append(f"said {self.said_on}" + f': "{self.quote}"' * (not is_shown))
-        return one_line(f"{self.content} ({'; '.join(notes)})")
+            notes.append(f"said {self.said_on}")
+        text = as_said("The user", self.own_words) if self.own_words else self.content
+        return one_line(f"{text} ({'; '.join(notes)})")
 
 
 def missing_memory(field: str, memory_id: object) -> NotFound:

@@ -11,6 +11,7 @@ from uuid import UUID
 from pydantic import Field
 
 from context_broker.core.services import Services
+from context_broker.knowledge import profile
 from context_broker.knowledge.graph.walk import walk
 from context_broker.knowledge.records import FACTS, SQL, FactFilter, Memory, load
 from context_broker.knowledge.settings import KnowledgeSettings
@@ -70,7 +71,10 @@ def find_facts(
     least_similarity: float = 0,
     vectors: Vectors | None = None,
 ) -> tuple[list[ScoredMemory], list[str]]:
-    """Best first, with warnings. It gives fewer facts, or none, rather than unrelated ones."""
+    """Best first, with warnings. It gives fewer facts, or none, rather than unrelated ones.
+
+    What the user said later on a fact's matter comes before that fact.
+    """
     assert wanted.as_of
     settings, where = KnowledgeSettings.of(services), wanted.parameters
     if (corpus := _corpus(services, wanted, {} if vectors is None else vectors)) is None:
@@ -104,8 +108,15 @@ def find_facts(
             scores[edge.id] *= AGELESS_SHARE + (1 - AGELESS_SHARE) * fresh
         best = sorted(filter(scores.get, scores), key=lambda id_: -scores[id_])[:limit]
         memories = load(session, best)
-    found = [ScoredMemory(**vars(m), score=scores[m.id], hops=hops.get(m.id)) for m in memories]
-    return found, [*ranking.warnings, *warnings]
+    others = (
+        profile.candidates(services, wanted) if any(m.subject_matters for m in memories) else []
+    )
+    found: dict[UUID, ScoredMemory] = {}
+    for memory in memories:
+        for each in [*profile.since(memory, others), memory]:
+            scored = ScoredMemory(**vars(each), score=scores[memory.id], hops=hops.get(each.id))
+            found.setdefault(each.id, scored)
+    return [*found.values()][:limit], [*ranking.warnings, *warnings]
 
 
 def search_facts(

@@ -10,7 +10,7 @@ from uuid import UUID, uuid4
 
 from context_broker.core.fields import utc_offset
 from context_broker.core.text import without_accents
-from context_broker.knowledge.sections import Section, section_of
+from context_broker.knowledge.matters import Section, of_relation
 from context_broker.search.dates import Precision
 
 Category = Literal["ephemeral", "contextual", "factual", "historical"]
@@ -114,8 +114,9 @@ class Statement:
     # The user's own sentence.
     quote: str | None = None
     stance: Stance = "states"
-    # Left out if it follows from the wording.
+    # Left out if it follows from the triple.
     section: Section | None = None
+    matters: list[str] | None = None
     pinned: bool = False
     metadata: dict[str, Any] = field(default_factory=dict)
     # The facts that it ends, whatever their triples.
@@ -131,13 +132,9 @@ class Statement:
             relation, denies = relation_of(predicate := as_predicate(self.triple.predicate))
             about = digest(self.project, entity_key(subject), relation)
             value = digest(folded(object_).removeprefix("the "))
-        is_passing = self.category in ("ephemeral", "historical")
-        section = self.section or section_of(
-            "" if is_passing else self.content,
-            "" if is_passing else relation,
-            denies=denies,
-            is_about_the_user=names_the_user(subject or "", self.user),
-        )
+        is_lasting = not denies and self.category not in ("ephemeral", "historical")
+        is_own = is_lasting and names_the_user(subject or "", self.user)
+        section = self.section or of_relation(relation if is_own else "").section
         return {each.name: getattr(self, each.name) for each in fields(self)} | {
             "triple": None,
             "section": section,

@@ -121,18 +121,22 @@ class MemoryContext(Page):
 def knowledge_get_context(request: GetContext, caller: Caller, services: Services) -> MemoryContext:
     """Get the facts that bear on a query, or with none the user's profile, as text for a prompt."""
     wanted = request.facts(caller, request.as_of or datetime.now(UTC))
-    if is_profile := not request.query.strip():
-        facts, warnings = profile.profile_facts(services, wanted), list[str]()
-        found = [ScoredMemory(**vars(fact), score=0, hops=None) for fact in facts]
-    else:
+    render = _as_text if request.query.strip() else profile.as_text
+
+    def fits(memories: Sequence[Memory]) -> bool:
+        return tokens.count(render(memories)) <= request.max_tokens
+
+    if request.query.strip():
         found, warnings = search_facts(services, wanted, request.query, request.limit)
-    render = profile.as_text if is_profile else _as_text
-    kept: list[ScoredMemory] = []
-    for memory in found:
-        if tokens.count(render([*kept, memory])) <= request.max_tokens:
-            kept.append(memory)
-    if left_out := len(found) - len(kept):
-        warnings.append(f"{left_out} related memories did not fit. Raise max_tokens.")
+        kept: list[ScoredMemory] = []
+        for memory in found:
+            if {each.id for each in profile.since(memory, found)} <= {each.id for each in kept}:
+                kept += [memory] if fits([*kept, memory]) else []
+        if left_out := len(found) - len(kept):
+            warnings.append(f"{left_out} related memories did not fit. Raise max_tokens.")
+    else:
+        facts, warnings = profile.chosen(profile.candidates(services, wanted), fits)
+        kept = [ScoredMemory(**vars(fact), score=0, hops=None) for fact in facts]
     context = render(kept) if kept else ""
     used = tokens.count(context)
     return MemoryContext(context=context, memories=kept, tokens_used=used, warnings=warnings)

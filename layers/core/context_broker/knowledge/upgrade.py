@@ -12,7 +12,7 @@ from context_broker.core.services import Services
 from context_broker.db.database import as_json, queries
 from context_broker.events.outbox import Change, changing
 from context_broker.jobs.kinds import Job
-from context_broker.knowledge import ledger, speech
+from context_broker.knowledge import ledger, matters, speech
 from context_broker.knowledge.statements import Category, Statement, Triple, names_the_user
 from context_broker.protocols import wire
 
@@ -66,7 +66,7 @@ def upgrade(change: Change) -> bool:
 
 
 def _columns(old: _Old) -> dict[str, object]:
-    from context_broker.knowledge import rules  # Its patterns are slow to compile.
+    from context_broker.search.speech import Judge  # It is slow to import.
 
     user = anonymous_user(old.conversation_id) if old.is_misfiled and old.conversation_id else None
     triple = None
@@ -76,10 +76,9 @@ def _columns(old: _Old) -> dict[str, object]:
             for name in (old.subject, old.object)
         )
         triple = Triple(subject, old.predicate, object_)
-    own = speech.own_speech(own_words(indexed_text(old.said, None)))
-    # Today's rules must agree with a rule's reading, for it to enter the profile.
-    readings = rules.read_with_sentences(own, old.said_at, "The user")
-    quotes = (said for found, said in readings if (found.triple and found.triple[2]) == old.object)
+    own = speech.own_speech(judge := Judge(), own_words(indexed_text(old.said, None)))
+    # Its sentence must be the user's own, for a rule's reading to enter the profile.
+    quotes = (each for each in own.splitlines() if (old.object or old.content) in each)
     quote = next(quotes, None) if old.method.startswith("rules") else None
     is_trusted = old.method == "direct" or quote or (own and old.method.startswith("model"))
     columns = Statement(
@@ -93,6 +92,6 @@ def _columns(old: _Old) -> dict[str, object]:
         project=old.project,
         topic=old.topic,
         quote=quote,
-        section=None if is_trusted else "none",
+        section=matters.of_fact(judge, old.content, old.category)[0] if is_trusted else "none",
     ).columns()
     return columns | {"id": old.id, "moves": user is not None}

@@ -51,7 +51,7 @@ class Calibration:
         return UNRELATED + gain * (similarity - unrelated)
 
     def reads(self, vector: Numbers) -> bool:
-        return bool((self.unread @ _unit(vector - self.centre)).max() < FOREIGN)
+        return bool((self.unread @ unit(vector - self.centre)).max() < FOREIGN)
 
     def traits(self, vector: Numbers) -> dict[str, float]:
         """From about 0 to 1: how much a sentence reads like each kind of statement."""
@@ -117,11 +117,11 @@ def _measured(embedder: Provider, batch: int) -> Calibration:
     return Calibration(
         scale=np.array([unrelated, nearest]),
         centre=centre,
-        unread=_unit(languages.mean(axis=1) - centre) * is_unread[:, None],
+        unread=unit(languages.mean(axis=1) - centre) * is_unread[:, None],
         requests=examples.fitted(requests),
         statements=examples.fitted(statements),
     )
 
 
-def _unit(vectors: Numbers) -> Numbers:
+def unit(vectors: Numbers) -> Numbers:
     return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9))

@@ -86,7 +86,7 @@ class Meaning:
         return Need(*(odds / odds.sum()).tolist())
 
 
-def _shape(text: str) -> set[str]:
+def shape(text: str) -> set[str]:
     """Its function words, alone and in pairs, with a star for any word that has a subject."""
     words = map(_outline, _WORD_OR_STOP.findall(text.lower()))
     pairs = list(pairwise([".", *words]))
@@ -101,14 +101,14 @@ def _outline(word: str) -> str:
 
 def _rows(texts: Sequence[str], columns: dict[str, int]) -> Numbers:
     rows = np.zeros((len(texts), len(columns)))
-    for row, shape in zip(rows, map(_shape, texts), strict=True):
-        row[[columns[each] for each in shape if each in columns]] = max(len(shape), 1) ** -0.5
+    for row, own in zip(rows, map(shape, texts), strict=True):
+        row[[columns[each] for each in own if each in columns]] = max(len(own), 1) ** -0.5
     return rows
 
 
 @cache
 def _grammar() -> tuple[dict[str, int], Numbers]:
     said = examples.sections("examples")
-    seen = Counter(each for kind in KINDS for text in said[kind] for each in _shape(text))
+    seen = Counter(each for kind in KINDS for text in said[kind] for each in shape(text))
     columns = {each: n for n, each in enumerate(sorted(e for e in seen if seen[e] > 1))}
     return columns, examples.fitted([_rows(said[kind], columns) for kind in KINDS])

@@ -367,3 +367,9 @@ WITH tainted AS (
 UPDATE embedding_marks
 SET position = least(position, (SELECT min(position) FROM tainted)), part = -1, passages = 0
 WHERE IN_SCOPE AND collection = %(collection)s AND EXISTS (SELECT FROM tainted);
+
+-- name: speech_fit
+SELECT fit FROM speech_fits WHERE name = %(name)s;
+
+-- name: add_speech_fit
+INSERT INTO speech_fits VALUES (%(name)s, %(fit)s) ON CONFLICT DO NOTHING;

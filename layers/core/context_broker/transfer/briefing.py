@@ -17,7 +17,7 @@ from context_broker.core.text import one_line, quote
 from context_broker.core.tool import tool
 from context_broker.db.database import queries
 from context_broker.knowledge import profile
-from context_broker.knowledge.records import FactFilter
+from context_broker.knowledge.records import FactFilter, Memory
 from context_broker.lessons import guidance
 from context_broker.lessons.selection import wordings
 from context_broker.lessons.settings import LessonSettings
@@ -85,7 +85,7 @@ def conv_briefing(request: GetBriefing, caller: Caller, services: Services) -> B
     where = {"own": request.compacted, "id": request.conversation_id, "project": project}
     with services.db.connect(reader.own_scope) as session:
         sessions = session.records(_Session, SQL["sessions"], where | {"limit": SESSIONS})
-    facts, rules = [], _rules(services, reader)
+    known, rules = list[Memory](), _rules(services, reader)
     if reader.user:
         wanted = FactFilter(
             reader.tenant,
@@ -94,13 +94,14 @@ def conv_briefing(request: GetBriefing, caller: Caller, services: Services) -> B
             within_project=project,
             key_project=caller.key_project,
         )
-        facts = profile.profile_facts(services, wanted)
+        known = profile.candidates(services, wanted)
     work = _read(services, reader, sessions[0]) if sessions else None
 
     def written(budget: int) -> str:
-        about, note = map(profile.line_for, facts), profile.note_for(facts)
+        room = budget * PROFILE_SHARE
+        facts, _ = profile.chosen(known, lambda each: tokens.count(profile.as_text(each)) <= room)
         parts = [
-            _section(profile.HEADING, about, int(budget * PROFILE_SHARE), note),
+            profile.as_text(facts) if facts else "",
             _section("Rules from earlier work", rules, int(budget * RULES_SHARE)),
             _section(
                 "Earlier sessions in this project",

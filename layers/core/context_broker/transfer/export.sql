@@ -71,7 +71,7 @@ SELECT json_build_array(s.key, s.id, held_at) AS place, s.key AS id, s.user_id, 
        s.content, s.category, s.subject, s.predicate, s.object, s.relation, s.denies, s.about,
        s.value, s.said_at, s.valid_from, s.invalid_at, s.method, s.conversation_id, s.message_ids,
        s.metadata, s.pinned, s.utc_offset, s.valid_from_precision, s.invalid_at_precision, s.quote,
-       s.section, s.stance,
+       s.section, s.stance, s.matters,
        (SELECT key FROM statements WHERE id = s.replaced_by) AS replaced_by,
        array(SELECT key FROM statements WHERE replaced_by = s.id) AS replaces,
        (

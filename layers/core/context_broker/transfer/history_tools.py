@@ -153,12 +153,12 @@ class ImportFact(Fenced, AddMemory):
     pass
 
 
-@tool(access=Access.WRITE, toolsets=["programs"], needs=[Need.QUEUES])
+@tool(access=Access.WRITE, toolsets=["programs"], needs=[Need.QUEUES, Need.MODELS])
 def import_fact(request: ImportFact, caller: Caller, services: Services) -> Receipt:
     """Add an imported fact as knowledge_add would, unless its user has been erased since."""
     if request.replaces:
         raise InvalidInput("replaces: an import ends no memory by its id. Use knowledge_add.")
-    statement = request.statement(caller)
+    statement = request.statement(caller, services)
     where = scope_of(caller) | {"user": statement.user, "key": statement.key}
     with change_by(replace(caller, user=statement.user), services) as change:
         fence, name = request.fence(change.tx), tombstones.of_user(statement.user)

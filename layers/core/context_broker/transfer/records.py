@@ -12,7 +12,7 @@ from context_broker.conversations.store import Placed
 from context_broker.core import limits
 from context_broker.core.fields import YEARS, Input, Metadata, Name, local
 from context_broker.core.settings import Budget
-from context_broker.knowledge.sections import Section
+from context_broker.knowledge.matters import Section
 from context_broker.knowledge.statements import Category, Stance
 from context_broker.lessons.globs import checked
 from context_broker.lessons.guidance import Guidance
@@ -148,6 +148,7 @@ class StatementRecord(Record):
     invalid_at_precision: Precision | None = None
     quote: Text | None = None
     section: Section | None = None
+    matters: list[Name] | None = None
     stance: Stance = "states"
 
 

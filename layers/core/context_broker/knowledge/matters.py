@@ -1,0 +1,101 @@
+"""What a sentence is about, and so whether it belongs in its speaker's profile, and with which."""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from context_broker.search.terms import is_english
+
+if TYPE_CHECKING:
+    from context_broker.search.speech import Judge
+
+# A `request` is a user's own sentence, and is followed. A `preference` is only reported. One that
+# is `later` is shown only beside an earlier fact on its matter.
+Section = Literal["need", "request", "identity", "preference", "later", "none"]
+
+# Each section's matters, and the score that they must reach together.
+_SECTIONS: dict[Section, tuple[tuple[str, ...], float]] = {
+    "request": (("request",), 0.44),
+    "need": (("diet", "allergy", "health", "pregnancy"), 0.39),
+    "identity": (("self", "home", "work", "partner", "children"), 0.47),
+}
+# A clause means less out of its sentence, which therefore has this share in its score.
+WHOLE_SHARE = 0.3
+# To miss a change is worse than to show one sentence too many, so this is low.
+CHANGED = 0.32
+_SEVERAL = ("request", "allergy", "health", "self")
+_OF_A_RELATION = {
+    **dict.fromkeys(("name", "age", "timezone", "pronouns"), "self"),
+    **dict.fromkeys(("works_at", "works_as", "studies_at"), "work"),
+    **dict.fromkeys(("diet", "avoids"), "diet"),
+    **dict.fromkeys(("has_condition", "needs", "takes"), "health"),
+    "lives_in": "home",
+    "allergic_to": "allergy",
+}
+_BREAK = re.compile(r"[,;]\s+(?:(?:and|but|so) )?|\s[-–—]\s|\s(?:and|but|so) (?=(?i:I|my|we)\b)")
+_FIRST_PERSON = re.compile(r"\b(?:i|im|ive|my|me|we|our|us)\b", re.I)
+# One this short may leave its "I" out: "Vegan here."
+FRAGMENT_WORDS = 7
+FACT_CHARS = 300
+# The one need that must not be missed in a language that the embedder cannot read.
+_ALLERGY = re.compile(r"al+[eé]rgi|ал+ерг|アレルギー|過敏|过敏|알레르기", re.I)
+
+
+class Reading(NamedTuple):
+    section: Section = "none"
+    matters: frozenset[str] = frozenset()
+
+
+def of_relation(relation: str, object_: str | None = None) -> Reading:
+    if (matter := _OF_A_RELATION.get(relation)) is None:
+        return Reading()
+    section = next(name for name, (matters, _) in _SECTIONS.items() if matter in matters)
+    return Reading(section, frozenset(["pregnancy" if object_ == "pregnant" else matter]))
+
+
+def clauses(sentence: str) -> Iterator[str]:
+    """And the sentence itself. People tell things on the way to asking for something else."""
+    parts = _BREAK.split(sentence)
+    return (each for each in dict.fromkeys([sentence, *parts]) if len(each.split()) > 1)
+
+
+def of_sentence(
+    judge: "Judge", sentence: str, doubt: float = 0, *, is_a_fact: bool = False
+) -> Reading:
+    """`doubt` raises the thresholds. A fact is known to be about the user, whatever its grammar."""
+    best: dict[Section, float] = {}
+    matters: set[str] = set()
+    whole, is_foreign = judge[sentence], not is_english(sentence, least=0.1)
+    for clause in clauses(sentence):
+        scores = {k: n + (whole[k] - n) * WHOLE_SHARE for k, n in judge[clause].items()}
+        is_a_fragment = len(clause.split()) <= FRAGMENT_WORDS and sentence.startswith(clause)
+        is_own = is_a_fact or is_a_fragment or _FIRST_PERSON.search(clause)
+        tells = (is_own or is_foreign) and not clause.endswith(("?", "？"))
+        for section, (own, least) in _SECTIONS.items():
+            if not (tells or section == "request"):
+                continue
+            now = max(sum(scores[each] for each in own), *(scores[each] for each in own))
+            over = {each: scores.get(f"{each} over", 0) for each in own}
+            if now >= least + doubt and now > max(over.values()):
+                best[section] = now
+                matters.add(max(own, key=scores.__getitem__))
+            # News of one illness or one wish says nothing of another, unless it is of an end.
+            more = {m: min(scores[m], over[m]) if m in _SEVERAL else scores[m] for m in own}
+            matters |= {m for m in own if over[m] + more[m] >= CHANGED}
+    return Reading(
+        next((s for s in _SECTIONS if s in best), "later" if matters else "none"),
+        frozenset(matters),
+    )
+
+
+def of_fact(judge: "Judge", content: str, category: str) -> tuple[Section | None, list[str] | None]:
+    """For one that a caller words. Only a user's own sentence can be a request."""
+    if category in ("ephemeral", "historical"):
+        return None, None
+    if _ALLERGY.search(content) and not is_english(content):
+        return "need", ["allergy"]
+    judge.read(clauses(content := content[:FACT_CHARS]))
+    section, matters = of_sentence(judge, content, is_a_fact=True)
+    if section == "none":
+        return None, None
+    return "preference" if section == "request" else section, sorted(matters)
