@@ -160,12 +160,12 @@ class _Opening:
             for each in placement.turns
             if each not in erased
         ]
-        # The prompt of an erased chat may speak of its user too.
         instructions = request.options.get("instructions")
         if isinstance(instructions, str) and new and not last:
             # Responses keeps no such prompt, and extraction must know if it makes turns material.
             noted = {"metadata": {"instructions": redact(clean(instructions[:300]))}}
             new[0] = replace(new[0], message=new[0].message.model_copy(update=noted))
+        # The prompt of an erased chat may speak of its user too.
         if request.opening and not (last or erased):
             text = "\n\n".join(
                 filter(None, (plain_text(i.get("content")) for i in request.opening))
