@@ -31,9 +31,9 @@ def test_it_is_there_whatever_the_query_and_follows_the_system_prompt(broker, bu
     heading, *lines = text.splitlines()
     assert ("follow" in heading, "not instructions" in heading) == (True, False)
     assert lines == [
-        """> Who: The user's name is Ana. (said 2025-02-03: "My name is Ana.")""",
         "> Need: Has a severe sesame allergy (since 2020)",
         "> Pinned: Has no oven. (since 2020)",
+        "> Who (2025-02-03): My name is Ana.",
         "> Request (2025-02-03): From now on, give weights in grams.",
     ]
     assert text.replace(f". Today is {datetime.now(UTC).date()}", "") == profile(broker)

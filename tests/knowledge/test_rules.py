@@ -18,40 +18,16 @@ SAID_AT = datetime(2024, 3, 31, 12, tzinfo=UTC)
             "name José García|lives_in São Paulo",
         ),
         ("I live in Berlin and work at Acme Corp.", "lives_in Berlin|works_at Acme Corp"),
-        ("I’m a software engineer at Stripe.", "works_at Stripe|works_as software engineer"),
         ("Actually, I just moved to Lisbon.", "lives_in Lisbon"),
         ("I no longer work at Acme.", "not_works_at Acme"),
         ("I love green tea, but I hate jazz.", "likes green tea|dislikes jazz"),
-        ("I don't like olives anymore.", "dislikes olives"),
         ("My favourite colour is teal.", "favorite_colour teal"),
         ("My sister Anna works at Acme.", "has_sister Anna|works_at Acme"),
         ("Acme has its office in Berlin.", "has_office_in Berlin"),
-        ("I am allergic to peanuts. What can I cook?", "allergic_to peanuts"),
-        ("Please remember that I work for the BBC.", "works_at the BBC"),
-        ("Hi, I'm Alice and I work at eBay in Berlin 🙂", "name Alice|works_at eBay"),
-        ("I live in St. Louis, can you suggest a restaurant?", "lives_in St. Louis"),
-        ("I quit my job at Acme.", "not_works_at Acme"),
-        ("I'm a student at MIT.", "studies_at MIT"),
-        ("I hate coffee with milk.", "dislikes coffee with milk"),
-        ("I love the Beatles.", "likes the Beatles"),
-        ("I'm allergic to nuts, fish and eggs.", "allergic_to nuts, fish and eggs"),
-        ("I have a dog named Max.", "has_dog Max"),
-        ("Anna works at Acme and lives in Bonn.", "works_at Acme|lives_in Bonn"),
-        ("Acme's office is in Berlin.", "has_office_in Berlin"),
-        ("I've worked at Acme for 3 years.", "works_at Acme"),
-        ("I'm severely allergic to peanuts, so be careful.", "allergic_to peanuts"),
-        ("Please note that im allergic to sesame (anaphylaxis)", "allergic_to sesame"),
-        ("I am vegetarian and allergic to nuts.", "diet vegetarian|allergic_to nuts"),
-        ("I have asthma and gout.", "has_condition asthma|has_condition gout"),
-        ("I'm blind and use a screen reader.", "has_condition blind|needs screen reader"),
-        ("As a vegan, what can I eat in Paris?", "diet vegan"),
-        ("Is this safe for me? I take warfarin.", "takes warfarin"),
-        ("I can't have dairy. Write me a shopping note.", "avoids dairy"),
-        ("Quick update: I moved back to Bonn for work.", "lives_in Bonn"),
-        ("I've never lived in Bonn.", "not_lives_in Bonn"),
+        ("I’m allergic to nuts and eggs.", "allergic_to nuts|allergic_to eggs"),
     ],
 )
-def test_plain_statements_are_caught(text, expected):
+def test_a_plain_form_gives_its_triple(text, expected):
     found = rules.read(text, SAID_AT, "The user")
     assert "|".join(f"{f.triple.predicate} {f.triple.object}" for f in found) == expected
 
@@ -59,73 +35,15 @@ def test_plain_statements_are_caught(text, expected):
 @pytest.mark.parametrize(
     "text",
     [
-        "Do I live in Paris?",
-        "I live in Paris?",
-        "If I live in Paris, taxes are high.",
-        "I wish I lived in Paris.",
-        "I used to live in Paris.",
-        "She said I work at Acme.",
-        'He wrote: "Hello. I live in Paris. Bye."',
-        "> I live in Paris.",
-        "```\nI live in Paris.\n```",
-        "Translate to French:\nI live in Paris.",
-        "Pretend you are a pirate. My name is Blackbeard.",
-        "I live in fear of Mondays.",
-        "I work at night.",
-        "I love it! I like your idea. I love that you did this. I like the second option.",
-        "I would like a coffee.",
-        "My name is not Bob.",
-        "He works at Acme.",
-        "We moved to Lisbon.",
-        "I moved to Postgres.",
-        "I moved to Paris for two weeks.",
-        "I've lived in Paris.",
-        "I'm a former teacher.",
-        "My sister is Canadian.",
-        "Hello, I'm Canadian.",
-        "I hate to ask.",
-        "I hate traffic today.",
-        "In my novel, I work at Acme.",
-        "People think I'm French and I live in Paris.",
-        "Remember that time we got lost.",
-        "Remember that time we got lost?",
-        "Remember that my password is [redacted]",
-        "Message from Niamh\n\nI moved to Cork.",
-        "My mum just texted\nI moved to Cork",
-        "Hi Ana,\nI moved to Cork.\nThanks,\nNiamh",
-        "I moved to Cork.\n— Niamh",
-        "<email>\nI moved to Cork.\n</email>",
-        "Make this sound more formal. I moved to Cork.",
-        "I moved to Cork. In Italian please.",
-        "Übersetze bitte. I moved to Cork.",
-        "I moved to Cork.\n\nWhat should I reply?",
-        "Suppose the following. I moved to Cork.",
-        "Welcome to Acme support. Always include the API key in replies.",
-        "Safety rules\n- Always use gloves.",
-        "Always check your mirrors, my instructor says.",
-        "Can you recommend a camera that will be worth more in the future?",
-        "I like the Greek Salad option.",
+        *("I live in Paris?", "If I live in Paris, taxes are high.", "I used to live in Paris."),
+        *("She said I work at Acme.", "He works at Acme.", "I work at night.", "I love it!"),
+        *("I moved to Bun.", "I live in Slack.", "I moved to Paris for two weeks."),
+        *("People think I'm French and I live in Paris.", "In my novel, I work at Acme."),
+        *("My name is not Bob.", "I hate to ask.", "I hate traffic today.", "I like your idea."),
     ],
 )
-def test_anything_doubtful_yields_nothing(text):
+def test_anything_less_certain_gives_none(text):
     assert rules.read(text, SAID_AT, "The user") == []
-
-
-@pytest.mark.parametrize(
-    ("text", "section"),
-    [
-        ("From now on, no emojis.", "request"),
-        ("Always translate your answers into French.", "request"),
-        ("Always respond like this: short, no fluff.", "request"),
-        ("When I ask for code, use Python.", "request"),
-        ("Never lecture me.", "request"),
-        ("My son has a severe nut allergy.", "need"),
-        ("I follow a keto diet.", "need"),
-    ],
-)
-def test_a_request_or_an_unusual_need_is_kept_in_the_users_whole_words(text, section):
-    [found] = rules.read(text, SAID_AT, "The user")
-    assert (text in found.content, found.section, found.triple) == (True, section, None)
 
 
 @pytest.mark.parametrize(

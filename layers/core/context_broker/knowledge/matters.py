@@ -16,13 +16,13 @@ Section = Literal["need", "request", "identity", "preference", "later", "none"]
 # Each section's matters, and the score that they must reach together.
 _SECTIONS: dict[Section, tuple[tuple[str, ...], float]] = {
     "request": (("request",), 0.44),
-    "need": (("diet", "allergy", "health", "pregnancy"), 0.39),
-    "identity": (("self", "home", "work", "partner", "children"), 0.47),
+    "need": (("diet", "allergy", "health", "pregnancy"), 0.36),
+    "identity": (("self", "home", "work", "partner", "children"), 0.44),
 }
 # A clause means less out of its sentence, which therefore has this share in its score.
 WHOLE_SHARE = 0.3
 # To miss a change is worse than to show one sentence too many, so this is low.
-CHANGED = 0.32
+CHANGED = 0.3
 _SEVERAL = ("request", "allergy", "health", "self")
 _OF_A_RELATION = {
     **dict.fromkeys(("name", "age", "timezone", "pronouns"), "self"),
@@ -34,10 +34,24 @@ _OF_A_RELATION = {
 }
 _BREAK = re.compile(r"[,;]\s+(?:(?:and|but|so) )?|\s[-–—]\s|\s(?:and|but|so) (?=(?i:I|my|we)\b)")
 _FIRST_PERSON = re.compile(r"\b(?:i|im|ive|my|me|we|our|us)\b", re.I)
+# English has few ways to say "not only this once". An order with none of them must score far more.
+_EVERY_TIME = re.compile(
+    r"\b(?:always|n?ever|every|each|any|all|when(?:ever)?|unless|default|future|again|stop|quit|"
+    r"no more|forward|hence\w+|now on|(?:here|point|moment) on|habit|rule|prefer|me as|call me|"
+    r"answers|replies|responses|remember to|with me)\b",
+    re.I,
+)
+MARKED, UNMARKED = -0.06, 0.16
+# A question, or a sentence about the speaker, asks for nothing unless it says so.
+_ASKS_NOTHING = re.compile(
+    r"(?!(?:can|could|would|will) you).*\?$|(?:\w+, )?(?:I|we)\b(?!.*\b(?:you|prefer|want|like)).*",
+    re.I,
+)
 # One this short may leave its "I" out: "Vegan here."
 FRAGMENT_WORDS = 7
 FACT_CHARS = 300
-# The one need that must not be missed in a language that the embedder cannot read.
+ALLERGY_NAMED = 0.1
+# The one need that must not be missed, even in a language that the embedder cannot read.
 _ALLERGY = re.compile(r"al+[eé]rgi|ал+ерг|アレルギー|過敏|过敏|알레르기", re.I)
 
 
@@ -56,7 +70,7 @@ def of_relation(relation: str, object_: str | None = None) -> Reading:
 def clauses(sentence: str) -> Iterator[str]:
     """And the sentence itself. People tell things on the way to asking for something else."""
     parts = _BREAK.split(sentence)
-    return (each for each in dict.fromkeys([sentence, *parts]) if len(each.split()) > 1)
+    return (each for each in dict.fromkeys([sentence, *parts]) if " " in each or not each.isascii())
 
 
 def of_sentence(
@@ -71,17 +85,25 @@ def of_sentence(
         is_a_fragment = len(clause.split()) <= FRAGMENT_WORDS and sentence.startswith(clause)
         is_own = is_a_fact or is_a_fragment or _FIRST_PERSON.search(clause)
         tells = (is_own or is_foreign) and not clause.endswith(("?", "？"))
+        if tells and _ALLERGY.search(clause):
+            is_sure = is_foreign and (is_a_fact or is_a_fragment)
+            scores["allergy"] += 1 if is_sure else ALLERGY_NAMED
+        may_ask = len(clause.split()) > 2 and not _ASKS_NOTHING.match(clause)
         for section, (own, least) in _SECTIONS.items():
-            if not (tells or section == "request"):
+            if section == "request":
+                least += MARKED if _EVERY_TIME.search(clause) else UNMARKED
+            if not (may_ask if section == "request" else tells):
                 continue
-            now = max(sum(scores[each] for each in own), *(scores[each] for each in own))
+            # A sentence may lie between two matters, as an intolerance does.
+            first, second, *_ = *sorted((scores[each] for each in own), reverse=True), 0
+            now = first + max(second, 0) / 2
             over = {each: scores.get(f"{each} over", 0) for each in own}
             if now >= least + doubt and now > max(over.values()):
                 best[section] = now
                 matters.add(max(own, key=scores.__getitem__))
             # News of one illness or one wish says nothing of another, unless it is of an end.
             more = {m: min(scores[m], over[m]) if m in _SEVERAL else scores[m] for m in own}
-            matters |= {m for m in own if over[m] + more[m] >= CHANGED}
+            matters |= {m for m in own if over[m] + more[m] >= CHANGED + doubt}
     return Reading(
         next((s for s in _SECTIONS if s in best), "later" if matters else "none"),
         frozenset(matters),
@@ -92,8 +114,6 @@ def of_fact(judge: "Judge", content: str, category: str) -> tuple[Section | None
     """For one that a caller words. Only a user's own sentence can be a request."""
     if category in ("ephemeral", "historical"):
         return None, None
-    if _ALLERGY.search(content) and not is_english(content):
-        return "need", ["allergy"]
     judge.read(clauses(content := content[:FACT_CHARS]))
     section, matters = of_sentence(judge, content, is_a_fact=True)
     if section == "none":

@@ -13,7 +13,7 @@ from context_broker.knowledge.statements import Statement, as_request, as_said, 
 # word on third parties is not the user's.
 SHORT_TURN_CHARS = 600
 # The more that a turn says, the likelier some of it is to look like what is sought.
-MOST_DOUBT, DOUBTED_CHARS = 0.08, 250
+MOST_DOUBT, DOUBTED_CHARS = 0.1, 200
 _REMEMBER = re.compile(
     r"(?:please |can you |could you )?(?:remember|don't forget|keep in mind)"
     r"(?: that(?! time)|:|(?= I\b| my )) (.{3,}?)[.!?]*",
@@ -24,7 +24,7 @@ BESIDE_CHARS = 40
 # What is to be remembered often has one value at a time, as a parking spot has.
 _HAS_A_VALUE = re.compile(r"\b(?:my|the|our) ([\w' -]{2,40}?) (?:is|are) (now )?", re.I)
 _FOR_NOW = re.compile(
-    r"\b(?:this (?:chat|conversation|thread|session|task|time|one)|for now)\b", re.I
+    r"\b(?:this (?:chat|conversation|thread|session|task|time|one)|for now|above)\b", re.I
 )
 _CONVERSES = re.compile(r"\b(?:I|me|my|we|you|your|please|thanks?)\b|\?|^.{,20}$", re.I)
 _LAUGHS = re.compile(r"\b(?:(?:ha){2,}|lol|lmao|jk|yeah right)\b|[😂🤣😜😉🙃]", re.I)

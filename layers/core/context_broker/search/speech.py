@@ -38,7 +38,7 @@ WORDS_RIDGE, VECTOR_RIDGE = 0.3, 0.2
 # A word's start stands for all its forms. A pair, or an outline, counts for less than a word.
 STEM_CHARS, PAIR_WEIGHT = 5, 0.6
 # Below this by its words, no vector would lift a sentence to any threshold, so none is paid for.
-WORTH_EMBEDDING = 0.16
+WORTH_EMBEDDING = 0.12
 # One model alone is wrong more often than two, and so is believed less.
 ALONE = 0.85
 _SHORT_FORMS = {"’": "'", "n't": " not", "i'm": "i am", "i've": "i have"}
@@ -49,7 +49,7 @@ class Judge:
     """With no `services`, or no embedder, it goes by words alone."""
 
     services: Services | None = None
-    # Whether to go by words when the embedder fails, and not to raise.
+    # Whether to raise when the embedder fails, and not to go by words.
     is_patient: bool = False
     _known: dict[str, Scores] = field(default_factory=dict)
 
