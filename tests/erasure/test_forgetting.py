@@ -2,9 +2,9 @@
 
 import pytest
 
-from context_broker.conversations import forgetting
 from context_broker.core.caller import DEPLOYMENT
 from context_broker.db.migrations import shipped
+from context_broker.knowledge.retractions import Retraction
 from tests.support.broker import chatter, said
 from tests.support.proxy import App
 from tests.support.runs import step
@@ -200,7 +200,7 @@ def test_forgetting_everything_leaves_nothing_that_they_said(memory):
 
 def test_what_lost_only_its_fact_before_the_upgrade_is_forgotten(memory, broker, monkeypatch):
     with monkeypatch.context() as before:
-        before.setattr(forgetting, "request", lambda *_: None)
+        before.setattr(Retraction, "forgets", False)
         memory.earlier("I am allergic to peanuts.", "Please forget that.")
     assert "peanuts" in memory.added("What am I allergic to?")
     [sql] = [each.sql for each in shipped() if each.version == 26]

@@ -25,7 +25,7 @@ def test_anonymous_chats_share_facts_with_nobody(broker):
     for home, chat in chats.items():
         assert homes(broker, f"anonymous:{chat}") == [home]
         text = str(broker.retrieve(broker.window(chat, "knowledge-enriched", 1_000)))
-        assert [each for each in (*chats, "Lyon") if f"lives in {each}" in text] == [home]
+        assert [each for each in (*chats, "Lyon") if f"live in {each}" in text] == [home]
         broker.call("conv_delete", conversation_id=chat)
     assert broker.sql("SELECT user_id FROM memories") == [("user",)]
 
@@ -58,7 +58,7 @@ def test_what_release_one_filed_under_user_is_moved_whole(broker, is_a_bundle):
     assert broker.settle()["failed"] == 0
     assert [homes(owner, f"anonymous:{chat}") for chat in (oslo, riga)] == [["Oslo"], ["Riga"]]
     assert len(owner.memories(user_id="user", include_expired=True)) == 2
-    assert '"I am vegan."' in owner.call("knowledge_get_context", user_id="user")["context"]
+    assert "): I am vegan." in owner.call("knowledge_get_context", user_id="user")["context"]
     assert [t["user_id"] for t in owner.call("trace_search")["traces"]] == [f"anonymous:{oslo}"]
     assert "NEAR" in str(owner.call("inspect_schema"))
 
@@ -69,4 +69,4 @@ def test_a_released_database_gets_its_profiles_when_it_is_opened(empty_database_
     with running_broker(empty_database_url, tmp_path) as broker:
         broker.settle()
         profile = broker.call("knowledge_get_context", user_id="ben")["context"]
-    assert '"I live in Bern."' in profile
+    assert "): I live in Bern." in profile

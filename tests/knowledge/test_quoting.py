@@ -58,7 +58,7 @@ def test_a_sentence_is_never_shown_without_the_later_ones_on_its_matter(broker, 
     for user, ((old, new), text) in enumerate(
         zip(CHANGES, profiles([said(*each) for each in CHANGES]), strict=True)
     ):
-        assert text.index(old) < text.index(new)
+        assert 0 < text.find(old) < text.find(new), text
         for shown in (
             *(context(broker, f"u{user}", max_tokens=size) for size in (30, 40, 50)),
             *(context(broker, f"u{user}", query=old, limit=limit) for limit in (1, 5)),

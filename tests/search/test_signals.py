@@ -186,7 +186,7 @@ def test_a_month_with_no_year_is_looked_for_in_each(query):
 
 @pytest.mark.parametrize("place", ["Mar Vista", "Jan Mayen", "June Lake"])
 def test_a_place_that_begins_like_a_month_is_a_place(place):
-    [fact] = rules.read(f"I live in {place}.", NOW, "The user")
+    [fact] = rules.read(f"I live in {place}.", NOW, "The user", is_of_a_place=True)
     assert (fact.triple.object, fact.valid_from) == (place, None)
 
 

@@ -31,7 +31,7 @@ AMENDS, AMENDMENT_CHARS = 0.35, 120
 MOST_MEANT = 5
 # So that "allergy" meets "allergic".
 ROOT_CHARS = 6
-CANDIDATES = 200
+CANDIDATES = 2_000
 # For this long, a "that" which opens a conversation is what was last said in another.
 STILL_IN_MIND = timedelta(minutes=10)
 
@@ -122,10 +122,12 @@ class RuleReader:
         """The facts that have all of the words."""
         if not (asked := _roots(words)):
             return []
-        # A stem's last letter may not be the word's, as in "berri".
-        contains = max(sorted(asked), key=len).removesuffix("i")
-        facts = listed(change.tx, self.batch.known_at(line), CANDIDATES, contains=contains)
-        facts = [f for f in facts if asked <= _roots(f.content) and f.confirmed_at <= line.said_at]
+        facts = [
+            fact
+            for fact in listed(change.tx, self.batch.known_at(line), CANDIDATES)
+            if asked <= _roots(f"{fact.content} {fact.quote or ''}")
+            and fact.confirmed_at <= line.said_at
+        ]
         return facts if len({fact.predicate or fact.id for fact in facts}) <= MOST_MEANT else []
 
     def _take_back(self, change: Change, line: Line, said: Retraction) -> bool:
@@ -148,10 +150,8 @@ class RuleReader:
             ):
                 self._end(change, line, facts, "recants")
             return is_clear
-        forget_sources(change, [fact.id for fact in facts])
-        forgetting.request(
-            change.tx, change.services, self._beyond_facts(change, line, said, facts)
-        )
+        beyond = self._beyond_facts(change, line, said, facts)
+        forget_sources(change, [fact.id for fact in facts], beyond)
         ledger.forget(change, [fact.id for fact in facts])
         return True
 

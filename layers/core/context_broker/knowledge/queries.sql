@@ -2,7 +2,7 @@
 f.id, f.user_id, f.content, f.subject, f.predicate, f.object, f.category, f.project, f.topic,
 f.valid_from, f.invalid_at, f.superseded_by, f.confirmed_at, f.created_at, f.method, f.quote,
 f.valid_from_precision, f.invalid_at_precision, f.utc_offset, f.pinned, f.section, f.metadata,
-f.matters, f.position,
+f.matters, (SELECT max(id) FROM statements WHERE fact_id = f.id) AS last_statement,
 (
     SELECT coalesce(json_agg(source), '[]') FROM (
         SELECT message_id, conversation_id, said_at
@@ -115,3 +115,10 @@ WHERE collection = %(collection)s AND position = ANY(%(positions)s::integer[]);
 
 -- name: superseded
 SELECT id FROM facts WHERE superseded_by = ANY(%(ids)s::uuid[]);
+
+-- name: only_quoted
+-- Statements that hold a sentence which their message has lost.
+SELECT s.id FROM statements s JOIN messages m ON m.id = s.message_ids[1]
+WHERE s.conversation_id = ANY(%(conversations)s::uuid[]) AND m.id = ANY(%(messages)s::uuid[])
+  AND as_said IS NOT NULL AND predicate IS NULL AND quote IS NOT NULL
+  AND strpos(replace(coalesce(m.content, parts::text), '’', ''''), quote) = 0;

@@ -53,7 +53,7 @@ class Memory(Output):
     section: Section | None = Field(description="The part of the profile that it belongs in.")
     metadata: dict[str, Any]
     matters: list[str] | None = Field(exclude=True, default=None)
-    position: int = Field(exclude=True, default=0)
+    last_statement: int | None = Field(exclude=True, default=None)
 
     @computed_field
     def memory_id(self) -> UUID:
@@ -71,7 +71,7 @@ class Memory(Output):
 
     @property
     def order(self) -> tuple[float, int]:
-        return self.confirmed_at.timestamp(), self.position
+        return self.confirmed_at.timestamp(), self.last_statement or 0
 
     @property
     def subject_matters(self) -> frozenset[str]:

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime, timedelta
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from context_broker.search.passages import sentences
@@ -100,4 +101,7 @@ def pretending_after(
     if since and any(_is(judge, each, "play over") for each in said):
         return None
     goes_on = since is not None and said_at - since < PRETENCE_LASTS
-    return said_at if goes_on or any(_is(judge, each, "play") for each in said) else None
+    # It often takes two sentences, one for each part.
+    scores = [0, *(judge[each]["play"] for each in said)]
+    begins = any(max(a, b) + max(min(a, b), 0) / 2 >= SURE for a, b in pairwise(scores))
+    return said_at if goes_on or begins else None
