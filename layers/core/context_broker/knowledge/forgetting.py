@@ -12,7 +12,9 @@ from context_broker.knowledge.records import SQL
 from context_broker.search.terms import terms
 
 
-def forget_sources(change: Change, fact_ids: Collection[UUID]) -> None:
+def forget_sources(
+    change: Change, fact_ids: Collection[UUID], more: Sequence[Forgetting] = ()
+) -> None:
     """Call it while the facts are still there."""
     where = {"facts": list(fact_ids)}
     wanted = [
