@@ -1,6 +1,6 @@
 """Having the sentences forgotten that some facts came from."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from uuid import UUID
 
 from context_broker.conversations import forgetting
