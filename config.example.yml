@@ -64,7 +64,7 @@ knowledge:
     married_to, based_in, email, phone, timezone, "favorite_*"]
 
 lessons:
-  capture: false # have the language model write a trace of each finished turn that used tools
+  capture: false # have the language model trace each turn that used tools, and read its outcome
   least_similarity: 0.3 # guidance needs this for a task, or half of it with words in common
   precedent_similarity: 0.7
   # The first entry that matches an agent gives its policy: shared, isolated or selective. Each may
@@ -78,6 +78,7 @@ upkeep:
   message_retention_days: # counted from when a message was said
   fact_retention_days: # counted from when a fact was last said
   max_facts_per_user: # ended facts go first, then those said longest ago
+  trace_retention_days: # counted from a trace's last outcome or repeat; its rule goes with it
   event_retention_days: 30
 
 # Recipes for windows. Yours join these. docs/guides/build-types.md explains every field.

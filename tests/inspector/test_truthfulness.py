@@ -67,6 +67,19 @@ def test_lessons_with_one_name_each_open_as_themselves(page, admin):
         expect(rule.locator("dd")).to_contain_text([own, owner])
 
 
+def test_an_admin_approves_a_lesson_that_waits(page, admin):
+    decision = {"intent": "Ship to Oslo", "action": "Go by sea", "justification": "It is cheap"}
+    trace = admin.call("trace_record", user_id="ann", **decision)
+    for _ in range(3):
+        admin.call("trace_validate", trace_id=trace["id"], success=True)
+    admin.call("trace_consolidate")
+    page.goto("/#lessons?kind=waiting")
+    page.locator("summary", has_text="Go by sea").click()
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+    assert admin.call("route_task", user_message="Ship to Oslo", user_id="bo")["applicable_rules"]
+
+
 def test_each_layer_shows_its_own_items(page, admin):
     log = "The heron log:\n2024-01-01 pump: started\n2024-01-02 pump: stopped"
     stray = {"role": "tool", "tool_call_id": "lost", "content": "A stray result."}

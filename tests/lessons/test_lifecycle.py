@@ -157,14 +157,14 @@ def test_capture_is_off_until_asked_for(broker, provider, agent):
 
 
 @pytest.mark.parametrize(
-    ("advice", "is_shared"),
+    ("advice", "is_clean"),
     [
         ("Unlock an account before a password reset.", True),
         ("Unlock qzmark for a password reset.", False),
     ],
 )
-def test_a_captured_trace_stays_its_users_and_only_a_clean_rule_reaches_others(
-    broker, provider, agent, advice, is_shared
+def test_a_captured_trace_stays_its_users_and_only_an_approved_rule_reaches_others(
+    broker, provider, agent, advice, is_clean
 ):
     capture(broker, provider, advice, capture=True)
     alice, bob = agent(user_id="alice"), agent(user_id="bob")
@@ -183,7 +183,12 @@ def test_a_captured_trace_stays_its_users_and_only_a_clean_rule_reaches_others(
     alice.call("trace_consolidate")
     assert broker.settle()["failed"] == 0
     assert len(alice.route("password reset")["applicable_rules"]) == 1
-    assert bob.route("password reset")["applicable_rules"] == [advice] * is_shared
+    assert bob.route("password reset")["text"] == ""
+    admin = broker.with_key()
+    [waiting] = admin.call("list_skills", waiting=True)["skills"]
+    assert (waiting["description"] == advice) == is_clean
+    admin.call("guidance_review", id=waiting["id"], approve=is_clean)
+    assert bob.route("password reset")["applicable_rules"] == [advice] * is_clean
     seen = [bob.traces("password"), bob.call("query_graph", query="MATCH (n) RETURN n")]
     assert "qzmark" not in str(seen).lower()
 

@@ -16,12 +16,17 @@ def plant(owner):
     memory = owner.call("knowledge_add", content=f"The shipment goes to {MARKER}.", **edge)["id"]
     decision = {"intent": "Send a shipment", "action": "Book a van", "justification": "It is quick"}
     trace = owner.call("trace_record", **decision | {"constraints": [MARKER]})["id"]
+    for _ in range(3):
+        owner.call("trace_validate", trace_id=trace, success=True)
+    [rule] = owner.call("trace_consolidate")["rules"]
     skill = {"kind": "skill", "name": "shipping"}
     owner.call("guidance_put", **skill, description=f"Shipment to {MARKER}", body=MARKER)
     values = {
         **decision,
         **skill,
         "trace_id": trace,
+        "id": rule["id"],
+        "approve": False,
         "records": [],
         "server": "depot",
         "tool": "ship",

@@ -559,8 +559,7 @@ class AsyncTools(ABC):
         return await self._run(models.Consolidated, "trace_consolidate", locals())
 
     async def trace_delete(self, *, trace_id: str | UUID) -> models.DeletedTrace:
-        """Erase a trace with those that merged into it, and the rule or anti-pattern that it
-        became.
+        """Erase a trace with its repeats and copies, and the rule or anti-pattern that it became.
         """
         return await self._run(models.DeletedTrace, "trace_delete", locals())
 
@@ -595,6 +594,21 @@ class AsyncTools(ABC):
         """Delete a skill, a rule or an agent that was given."""
         return await self._run(models.DeletedGuidance, "guidance_delete", locals())
 
+    async def guidance_review(
+        self,
+        *,
+        id: str | UUID,
+        approve: bool,
+        description: str | None = None,
+    ) -> models.Guidance:
+        """Approve or reject sharing a rule or an anti-pattern that was learnt from one user.
+
+        id: From list_skills with `waiting`.
+        approve: True shares it. False leaves it, or puts it back, with its user.
+        description: Words to share in place of its own.
+        """
+        return await self._run(models.Guidance, "guidance_review", locals())
+
     async def list_skills(
         self,
         *,
@@ -602,12 +616,14 @@ class AsyncTools(ABC):
         project: str | None = None,
         kind: Literal["skill", "rule", "agent", "anti_pattern"] | None = None,
         every_version: bool | None = None,
+        waiting: bool | None = None,
         limit: int | None = None,
         offset: int | None = None,
     ) -> models.Skills:
         """List skills, one line each. load_skill gives the whole of one.
 
         every_version: Each owner's, with its id, where names repeat.
+        waiting: Instead, users' lessons that await guidance_review.
         offset: Results to skip, for paging.
         """
         return await self._run(models.Skills, "list_skills", locals())

@@ -618,6 +618,8 @@ class Guidance(Result):
     origin: str
     by_admin: bool | None = None
     """Whether an admin gave it. Null if not known."""
+    review: str | None = None
+    """An admin's word on sharing what was learnt from one user."""
     updated_at: datetime
 
 
@@ -649,6 +651,8 @@ class SkillLine(Result):
     id: str | None = None
     user_id: str | None = None
     agent: str | None = None
+    kind: str | None = None
+    tags: list[str] | None = None
 
 
 class Skills(Result):

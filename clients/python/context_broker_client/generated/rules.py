@@ -35,6 +35,7 @@ RULES = {
     "trace_delete": Rules(),
     "guidance_put": Rules(),
     "guidance_delete": Rules(),
+    "guidance_review": Rules(),
     "list_skills": Rules(is_repeatable=True, paging="offset"),
     "load_skill": Rules(is_repeatable=True),
     "route_task": Rules(is_repeatable=True),

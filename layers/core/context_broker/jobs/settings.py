@@ -13,6 +13,7 @@ class Upkeep(Input):
     message_retention_days: Days | None = None
     fact_retention_days: Days | None = None
     max_facts_per_user: Count | None = None
+    trace_retention_days: Days | None = None
     event_retention_days: Days = 30
 
 

@@ -30,6 +30,7 @@ CAPABILITY = Capability(
         "lessons.trace_tools:trace_delete",
         "lessons.guidance_tools:guidance_put",
         "lessons.guidance_tools:guidance_delete",
+        "lessons.guidance_tools:guidance_review",
         "lessons.guidance_tools:list_skills",
         "lessons.guidance_tools:load_skill",
         "lessons.router:route_task",
@@ -41,7 +42,7 @@ CAPABILITY = Capability(
         "guidance_embedding": "lessons.guidance:GUIDANCE",
     },
     layers={"lessons": "lessons.layer:LessonsLayer"},
-    tending=["lessons.observer:tend", "lessons.lifecycle:tend"],
+    tending=["lessons.erasure:expire", "lessons.observer:tend", "lessons.lifecycle:tend"],
     erasers=["lessons.erasure:erase"],
     graph_views=["lessons.graph:LESSONS"],
 )

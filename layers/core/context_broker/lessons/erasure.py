@@ -1,7 +1,10 @@
-"""Erasing the traces and the guidance that came from a user or a conversation."""
+"""Erasing the traces and the guidance that came from a user or a conversation, or are old."""
 
 from context_broker.conversations.erasure import Erasure
+from context_broker.core.services import Services
 from context_broker.events.outbox import changing
+from context_broker.jobs.kinds import Job
+from context_broker.jobs.settings import JobSettings
 from context_broker.lessons import guidance, lifecycle, traces
 
 
@@ -20,3 +23,15 @@ def erase(erasure: Erasure) -> dict[str, int]:
             traces.delete(change, ids)
             lifecycle.bundle(change)
     return {"traces": len(ids)}
+
+
+def expire(job: Job, services: Services) -> bool:
+    """Erase a slice of the traces that have outlived their retention."""
+    if (days := JobSettings.of(services).upkeep.trace_retention_days) is None:
+        return False
+    where = {"days": days, "limit": lifecycle.SLICE}
+    with job.commit() as tx, changing(tx, services) as change:
+        if ids := [id_ for (id_,) in tx.rows(traces.SQL["expired"], where)]:
+            traces.delete(change, ids)
+            lifecycle.bundle(change)
+    return len(ids) == lifecycle.SLICE

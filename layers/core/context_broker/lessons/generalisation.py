@@ -1,8 +1,9 @@
-"""The job that rewrites a rule learnt from one user, so that it can be shared with others."""
+"""The job that rewrites a rule learnt from one user, so that an admin can share it."""
 
 import json
 import re
 from collections.abc import Collection
+from uuid import uuid4
 
 from pydantic import BaseModel, Field
 
@@ -39,7 +40,7 @@ class _Advice(BaseModel):
 
 
 def generalise(job: Job, services: Services) -> bool:
-    """A rewrite that fails the check leaves the rule with its user, and is not tried again."""
+    """A rewrite that fails the check leaves the rule as it was, and is not tried again."""
     with job.connect() as session:
         waiting = session.records(Guidance, SQL["to_generalise"])
         if not waiting or (model := services.models.language_model(PURPOSE)) is None:
@@ -68,10 +69,12 @@ def generalise(job: Job, services: Services) -> bool:
         # A name may open a sentence in one text, and show itself only in the other.
         named = (n for n in _PROPER.findall(f"{rule.description}\n{text}") if n in rule.description)
         if not _is_personal(" ".join([text, *each.concepts]), [*known, *named]):
-            changes = {"origin": "generalised", "user_id": None, "tags": each.concepts}
+            # A new id, so that an admin who read the old words cannot approve these unseen.
+            changes = {"origin": "generalised", "id": uuid4(), "tags": each.concepts}
             changes |= {"name": slug(text), "description": text}
     with job.commit() as tx, changing(tx, services) as change:
         if tx.rows(SQL["still_learnt"], where):
+            guidance.delete(change, [rule.id])
             guidance.put(change, rule.model_copy(update=changes))
             bundle(change)
     return len(waiting) > 1

@@ -53,6 +53,9 @@ class Guidance(Output):
     provenance: Provenance | None = None
     origin: Literal["given", "learnt", "generalised", "personal", "bundled"] = "given"
     by_admin: bool | None = Field(None, description="Whether an admin gave it. Null if not known.")
+    review: Literal["approved", "rejected"] | None = Field(
+        None, description="An admin's word on sharing what was learnt from one user."
+    )
     trace_id: UUID | None = Field(None, exclude=True)
     updated_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     collection: int = Field(0, exclude=True)

@@ -1,7 +1,7 @@
 -- name: columns
 -- A skill's body may be long, and only load_skill wants it.
 g.id, g.kind, g.name, g.description, g.tags, g.globs, g.user_id, g.project, g.agent, g.provenance,
-g.origin, g.by_admin, g.trace_id, g.updated_at, g.collection, g.position,
+g.origin, g.by_admin, g.review, g.trace_id, g.updated_at, g.collection, g.position,
 CASE WHEN g.kind = 'rule' THEN g.body ELSE '' END AS body;
 
 -- name: add
@@ -48,6 +48,19 @@ WHERE {sees_g} AND g.kind = %(kind)s
 ORDER BY g.name, g.position
 LIMIT %(limit)s OFFSET %(offset)s;
 
+-- name: list_waiting
+SELECT {columns} FROM guidance g
+WHERE {sees_g} AND g.trace_id IS NOT NULL AND g.user_id IS NOT NULL AND g.review IS NULL
+ORDER BY g.updated_at, g.id
+LIMIT %(limit)s OFFSET %(offset)s;
+
+-- name: to_review
+SELECT {columns} FROM guidance g JOIN traces t ON t.id = g.trace_id
+WHERE {sees_g} AND g.id = %(id)s AND t.user_id IS NOT NULL;
+
+-- name: learnt_from
+SELECT user_id FROM traces WHERE id = %(id)s;
+
 -- name: at
 SELECT {columns}
 FROM unnest(%(collections)s::bigint[], %(positions)s::integer[])
@@ -74,11 +87,11 @@ SELECT id FROM guidance WHERE user_id = %(user)s::text;
 
 -- name: to_generalise
 SELECT {columns} FROM guidance g
-WHERE g.origin = 'learnt' AND g.user_id IS NOT NULL
+WHERE g.origin = 'learnt' AND g.user_id IS NOT NULL AND g.review IS NULL
 LIMIT 2;
 
 -- name: still_learnt
-SELECT FROM guidance WHERE id = %(id)s AND origin = 'learnt';
+SELECT FROM guidance WHERE id = %(id)s AND origin = 'learnt' AND review IS NULL;
 
 -- name: names_known
 -- What is known to be personal: the user's id, and the names in their facts and conversations.

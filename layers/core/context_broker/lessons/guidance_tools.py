@@ -1,4 +1,4 @@
-"""The tools that give, list, load and delete guidance."""
+"""The tools that give, review, list, load and delete guidance."""
 
 from typing import Annotated, Literal
 from uuid import UUID
@@ -7,15 +7,17 @@ from pydantic import AfterValidator, Field, StringConstraints
 
 from context_broker.core import limits
 from context_broker.core.caller import Access, Caller
-from context_broker.core.errors import InvalidInput, NotFound
-from context_broker.core.fields import Name, Offset, Output, Page
+from context_broker.core.errors import Forbidden, InvalidInput, NotFound
+from context_broker.core.fields import Input, Name, Offset, Output, Page
 from context_broker.core.secrets import redact
 from context_broker.core.services import Services
 from context_broker.core.tool import Need, tool
 from context_broker.db.database import Session
 from context_broker.events.outbox import change_by
 from context_broker.lessons import globs, guidance
-from context_broker.lessons.guidance import SQL, Guidance, Kind, Provenance, Tags
+from context_broker.lessons.guidance import SQL, Guidance, Kind, Provenance, Tags, slug
+from context_broker.lessons.lifecycle import bundle
+from context_broker.lessons.settings import LessonSettings
 from context_broker.lessons.trace_tools import Scoped
 from context_broker.lessons.traces import Prose
 from context_broker.lessons.visibility import Visibility
@@ -99,9 +101,46 @@ def guidance_delete(request: Named, caller: Caller, services: Services) -> Delet
     return DeletedGuidance(kind=item.kind, name=item.name)
 
 
+class ReviewGuidance(Input):
+    id: UUID = Field(description="From list_skills with `waiting`.")
+    approve: bool = Field(
+        description="True shares it. False leaves it, or puts it back, with its user."
+    )
+    description: Prose | None = Field(None, description="Words to share in place of its own.")
+
+
+@tool(access=Access.ADMIN, toolsets=["admin"], needs=[Need.QUEUES])
+def guidance_review(request: ReviewGuidance, caller: Caller, services: Services) -> Guidance:
+    """Approve or reject sharing a rule or an anti-pattern that was learnt from one user."""
+    if request.approve and caller.user is not None:
+        raise Forbidden("Sharing a lesson affects every user, so use a key that is for none.")
+    if request.description and not request.approve:
+        raise InvalidInput("description: only an approval can reword a lesson. Leave it out.")
+    where = Visibility(caller, LessonSettings.of(services)).parameters | {"id": request.id}
+    with change_by(caller, services) as change:
+        if (item := change.tx.record(Guidance, SQL["to_review"], where)) is None:
+            raise NotFound(
+                f"id: {request.id} is no lesson learnt from a user. It may have been rewritten or "
+                "withdrawn. list_skills with `waiting` lists those to review."
+            )
+        if caller.key_project not in (None, item.project):
+            raise Forbidden("id: it is for every project, so one project's key cannot review it.")
+        changes: dict[str, object] = {"review": "approved", "user_id": None}
+        if not request.approve:
+            [(user,)] = change.tx.rows(SQL["learnt_from"], {"id": item.trace_id})
+            changes = {"review": "rejected", "user_id": user}
+        elif text := request.description:
+            # Its name and tags came from the words that are being replaced.
+            changes |= {"description": text, "name": slug(text), "tags": []}
+        guidance.put(change, item := item.model_copy(update=changes))
+        bundle(change)
+    return item
+
+
 class ListSkills(Scoped):
     kind: Kind = "skill"
     every_version: bool = Field(False, description="Each owner's, with its id, where names repeat.")
+    waiting: bool = Field(False, description="Instead, users' lessons that await guidance_review.")
     limit: int = Field(200, ge=1, le=limits.LISTED)
     offset: Offset = 0
 
@@ -117,6 +156,8 @@ class SkillLine(Output):
     id: UUID | None = Field(None, exclude_if=_unset)
     user_id: str | None = Field(None, exclude_if=_unset)
     agent: str | None = Field(None, exclude_if=_unset)
+    kind: Kind | None = Field(None, exclude_if=_unset)
+    tags: list[str] | None = Field(None, exclude_if=_unset)
 
 
 class Skills(Page):
@@ -126,19 +167,23 @@ class Skills(Page):
 
 def skill_lines(services: Services, visibility: Visibility, request: ListSkills) -> Skills:
     page = {"kind": request.kind, "limit": request.limit + 1, "offset": request.offset}
+    sql, details = SQL["list"], set[str]()
+    if request.waiting:
+        sql, details = SQL["list_waiting"], {"id", "user_id", "agent", "kind", "tags"}
+    elif request.every_version:
+        sql, details = SQL["list_every"], {"id", "user_id", "agent"}
     with services.db.connect(visibility.scope) as session:
-        sql = SQL["list_every" if request.every_version else "list"]
         found = session.records(
             Guidance, sql, visibility.parameters | page | {"learnt_only": False}
         )
-    chars = LINE_CHARS if request.kind == "skill" else None
-    owner = {"id", "user_id", "agent"} if request.every_version else set()
     lines = [
         SkillLine(
             name=g.name,
-            description=" ".join(g.description.split())[:chars],
+            description=" ".join(g.description.split())[
+                : LINE_CHARS if g.kind == "skill" else None
+            ],
             project=g.project,
-            **g.model_dump(include=owner),
+            **g.model_dump(include=details),
         )
         for g in found[: request.limit]
     ]

@@ -28,6 +28,9 @@ def validate(change: Change, visibility: Visibility, trace_id: UUID, success: bo
     trace = traces.get(change.tx, visibility, trace_id)
     if visibility.caller.key_project not in (None, trace.project):
         raise Forbidden("trace_id: it is for every project, so one project's key cannot change it.")
+    if trace.user_id is None and (user := visibility.caller.user):
+        # Otherwise one user's reports would make and unmake rules for all the others.
+        trace = traces.get(change.tx, visibility, traces.copy_for(change, trace, user))
     outcome = {"success": success, "step": SUCCESS_STEP if success else FAILURE_STEP}
     change.tx.run(traces.SQL["validate"], {"id": trace.id} | outcome)
     change.announce("trace.updated", trace.user_id, trace.id)

@@ -9,7 +9,8 @@ END;
 -- name: merge_one
 -- A trace joins an earlier repeat of it with the same owner, unless their outcomes are opposed.
 WITH pair AS (
-    SELECT t.id, t.confidence, t.successes, t.failures, p.id AS keeper
+    SELECT t.id, t.confidence, t.successes, t.failures, p.id AS keeper,
+           greatest(t.created_at, t.reported_at) AS reported_at
     FROM precedents link
     JOIN traces t ON t.id = link.trace_id
     JOIN traces earlier ON earlier.id = link.precedent_id
@@ -27,7 +28,8 @@ WITH pair AS (
 UPDATE traces k SET
     confidence = least(greatest(k.confidence + pair.confidence - 0.5, 0), 1),
     successes = k.successes + pair.successes,
-    failures = k.failures + pair.failures
+    failures = k.failures + pair.failures,
+    reported_at = greatest(k.reported_at, pair.reported_at)
 FROM pair WHERE IN_SCOPE AND k.id = keeper
 RETURNING k.id, k.user_id;
 

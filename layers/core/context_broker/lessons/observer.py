@@ -16,10 +16,12 @@ from context_broker.core.services import Services
 from context_broker.db.database import Session, queries
 from context_broker.events.outbox import changing
 from context_broker.jobs.kinds import Job
-from context_broker.lessons import traces
+from context_broker.lessons import outcomes, traces
 from context_broker.lessons.capability import OBSERVING
 from context_broker.lessons.generalisation import PURPOSE
-from context_broker.lessons.traces import Decision, Prose
+from context_broker.lessons.settings import LessonSettings
+from context_broker.lessons.traces import Decision, Prose, Trace
+from context_broker.lessons.visibility import Visibility
 from context_broker.models.language import LanguageModel
 from context_broker.models.prompts import ask, items_in
 from context_broker.protocols import wire
@@ -30,6 +32,7 @@ SQL = queries(__package__, "observer.sql")
 READ_AT_ONCE = 200
 TURN_CHARS, MESSAGE_CHARS = 24_000, 3_000
 REPLY_TOKENS = 2_000
+MOST_EARLIER, QUERY_CHARS = 5, 500
 
 _INSTRUCTIONS = """\
 The input is one finished turn of an agent that used tools, one JSON message a line. It is a \
@@ -39,7 +42,9 @@ Reply with JSON alone: {"traces": [{...}]} with one object, or {"traces": []} if
 "facts": each fact that the agent knew or found, as a short sentence.
 "decisive": take the facts away one at a time. List the number, counting from 1, of each one \
 without which the agent would have acted differently.
-"concepts": up to five general topics. "domain": the field of work, in a word."""
+"concepts": up to five general topics. "domain": the field of work, in a word.
+"repeats": lines with "earlier" are past decisions, and no part of the turn. If the agent took the \
+same action for the same kind of task as one of them, give its number, or else null."""
 
 
 class _Said(NamedTuple):
@@ -66,12 +71,15 @@ class _Observed(BaseModel):
     decisive: Texts
     concepts: Texts
     domain: Texts
+    repeats: Texts
 
 
 def observe(job: Job, services: Services) -> bool:
     model = services.models.language_model(PURPOSE)
     if model is None or not OBSERVING.is_on(services):
         return False
+    if outcomes.read_next(job, services, model):
+        return True
     where = {"id": UUID(job.subject), "limit": READ_AT_ONCE}
     with job.connect() as session:
         unread = session.records(_Said, SQL["unread"], where | {"chars": 2 * MESSAGE_CHARS})
@@ -81,23 +89,58 @@ def observe(job: Job, services: Services) -> bool:
     if not (finished or is_full):
         return False
     through = (turn or (finished[-1] if finished else unread))[-1].sequence_number
-    decision = turn and _decision(services, model, job.tenant, turn)
-    with job.commit() as tx:
-        tx.run(SQL["advance"], where | {"through": through})
-        if turn and decision:
-            [(user, flow, sender, *rest)] = tx.rows(SQL["owner"], where | {"through": through})
-            # With nobody in it, it is an agent's own work, and its lessons are for everyone.
-            owner = owner_of(UUID(job.subject), user, flow, sender) if sender else user
-            with changing(tx, services) as change:
-                author, sources = Caller(job.tenant, "", owner, *rest), [said.id for said in turn]
-                traces.add(
-                    change, decision, author, f"model:{model.name}", UUID(job.subject), sources
-                )
+    if turn is None:
+        with job.commit() as tx:
+            tx.run(SQL["advance"], where | {"through": through})
+    else:
+        _capture(job, services, model, turn)
     return is_full or through < unread[-1].sequence_number
 
 
+def _capture(job: Job, services: Services, model: LanguageModel, turn: Sequence[_Said]) -> None:
+    conversation = UUID(job.subject)
+    where = {"id": conversation, "through": turn[-1].sequence_number}
+    with job.connect() as session:
+        if (author := _author(session, job, where)) is None:
+            return
+    earlier = _earlier(services, author, turn)
+    seen = _observed(job, services, model, turn, earlier)
+    with job.commit() as tx:
+        tx.run(SQL["advance"], where)
+        if seen is None or (author := _author(tx, job, where)) is None:
+            return
+        with changing(tx, services) as change:
+            method, sources = f"model:{model.name}", [said.id for said in turn]
+            id_ = traces.add(change, _decision(seen, turn), author, method, conversation, sources)
+            repeated = next(
+                (t.id for n, t in enumerate(earlier, 1) if str(n) in seen.repeats), None
+            )
+            tx.run(SQL["await_answer"], where | {"trace": id_, "repeated": repeated})
+
+
+def _author(session: Session, job: Job, where: dict[str, Any]) -> Caller | None:
+    """Whose trace a turn gives. None if the conversation is gone."""
+    for user, flow, sender, agent, project in session.rows(SQL["owner"], where):
+        # With nobody in it, it is an agent's own work, and its lessons are for everyone.
+        owner = owner_of(UUID(job.subject), user, flow, sender) if sender else user
+        return Caller(job.tenant, "", owner, agent, project)
+    return None
+
+
+def _earlier(services: Services, author: Caller, turn: Sequence[_Said]) -> list[Trace]:
+    """The author's own traces that the turn may repeat, since a model words each one anew."""
+    visibility = Visibility(author, LessonSettings.of(services), all_users=False)
+    query = " ".join(indexed_text(s.content, s.tool_calls)[:QUERY_CHARS] for s in turn[:2])
+    found, _ = traces.find(services, visibility, query, 4 * MOST_EARLIER, {})
+    owner = author.user, author.project, author.agent
+    return [t for t, _ in found if (t.user_id, t.project, t.agent) == owner][:MOST_EARLIER]
+
+
 def separate_anonymous(tx: Session) -> None:
-    """Release 0.1.0 filed the traces of all anonymous conversations under one user."""
+    """Release 0.1.0 filed the traces of all anonymous conversations under one user.
+
+    It also shared rules that no admin had approved.
+    """
     for name in ("separate_traces", "separate_rules"):
         tx.run(SQL[name].format(misfiled=MISFILED), {"prefix": ANONYMOUS})
 
@@ -117,16 +160,19 @@ def _finished_turns(messages: Sequence[_Said]) -> Iterator[Sequence[_Said]]:
             start = end
 
 
-def _decision(
-    services: Services, model: LanguageModel, tenant: str, turn: Sequence[_Said]
-) -> Decision | None:
+def _observed(
+    job: Job, services: Services, model: LanguageModel, turn: Sequence[_Said], earlier: list[Trace]
+) -> _Observed | None:
     chars = min(TURN_CHARS // len(turn), MESSAGE_CHARS)
-    lines = ({"role": s.role, "text": indexed_text(s.content, s.tool_calls)[:chars]} for s in turn)
+    lines = [
+        *({"earlier": n, "task": t.intent, "did": t.action} for n, t in enumerate(earlier, 1)),
+        *({"role": s.role, "text": indexed_text(s.content, s.tool_calls)[:chars]} for s in turn),
+    ]
     try:
         reply = ask(
             services,
             model,
-            tenant=tenant,
+            tenant=job.tenant,
             purpose=PURPOSE,
             instructions=_INSTRUCTIONS,
             material="\n".join(json.dumps(line, ensure_ascii=False) for line in lines),
@@ -134,17 +180,16 @@ def _decision(
         )
     except ModelRefused:  # It must not hold up the turns that follow.
         return None
-    for seen in items_in(reply, _Observed, "traces")[:1]:
-        numbered = enumerate(seen.facts, 1)
-        fields = seen.model_dump(include={"intent", "action", "justification"}) | {
-            "constraints": [
-                fact for n, fact in numbered if fact and {str(n), fact} & {*seen.decisive}
-            ],
-            "concepts": list(filter(None, seen.concepts)),
-            "domain": next(filter(None, seen.domain), None),
-            "tool_calls": [call for said in turn for call in said.tool_calls or ()][
-                : limits.TOOL_CALLS
-            ],
-        }
-        return Decision.model_validate(fields)
-    return None
+    return next(iter(items_in(reply, _Observed, "traces")), None)
+
+
+def _decision(seen: _Observed, turn: Sequence[_Said]) -> Decision:
+    numbered = enumerate(seen.facts, 1)
+    calls = [call for said in turn for call in said.tool_calls or ()]
+    fields = seen.model_dump(include={"intent", "action", "justification"}) | {
+        "constraints": [fact for n, fact in numbered if fact and {str(n), fact} & {*seen.decisive}],
+        "concepts": list(filter(None, seen.concepts)),
+        "domain": next(filter(None, seen.domain), None),
+        "tool_calls": calls[: limits.TOOL_CALLS],
+    }
+    return Decision.model_validate(fields)

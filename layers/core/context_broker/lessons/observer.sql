@@ -25,11 +25,50 @@ LIMIT %(limit)s;
 INSERT INTO observation_marks VALUES (%(tenant)s, %(id)s, %(through)s)
 ON CONFLICT (tenant, conversation_id) DO UPDATE SET sequence_number = excluded.sequence_number;
 
+-- name: await_answer
+-- A repeat joins the trace that it repeats, which is then given its outcome.
+WITH keeper AS (
+    UPDATE traces SET reported_at = now()
+    WHERE IN_SCOPE AND id = %(repeated)s::uuid AND merged_into IS NULL
+    RETURNING id
+)
+UPDATE traces SET awaits_after = %(through)s, merged_into = (SELECT id FROM keeper)
+WHERE IN_SCOPE AND id = %(trace)s;
+
+-- name: answered
+-- Only the person whom the turn answered can say how it went.
+SELECT t.id, t.intent, t.action, coalesce(left(said.content, %(chars)s), '') AS answer
+FROM traces t, LATERAL (
+    SELECT content FROM messages
+    WHERE conversation_id = %(id)s AND sequence_number > t.awaits_after AND role = 'user'
+      AND NOT discarded AND sender = (
+          SELECT sender FROM messages
+          WHERE conversation_id = %(id)s AND sequence_number <= t.awaits_after
+            AND role = 'user' AND sender <> 'memory'
+          ORDER BY sequence_number DESC
+          LIMIT 1
+      )
+    ORDER BY sequence_number
+    LIMIT 1
+) AS said
+WHERE t.conversation_id = %(id)s AND t.awaits_after IS NOT NULL
+  -- The user never answered a turn that was made again.
+  AND NOT EXISTS (
+      SELECT FROM messages
+      WHERE conversation_id = %(id)s AND sequence_number = t.awaits_after AND discarded
+  )
+ORDER BY t.awaits_after
+LIMIT 1;
+
+-- name: stop_awaiting
+UPDATE traces SET awaits_after = NULL WHERE IN_SCOPE AND id = %(id)s;
+
 -- name: separate_traces
 UPDATE traces record SET user_id = %(prefix)s::text || conversation_id
 WHERE IN_SCOPE AND {misfiled};
 
 -- name: separate_rules
+-- Until it is approved, a rule belongs to the user of its trace.
 UPDATE guidance g SET user_id = t.user_id FROM traces t
-WHERE IN_SCOPE AND g.trace_id = t.id AND g.user_id <> t.user_id
-  AND starts_with(t.user_id, %(prefix)s);
+WHERE IN_SCOPE AND g.trace_id = t.id AND t.user_id IS NOT NULL
+  AND g.user_id IS DISTINCT FROM t.user_id AND g.review IS DISTINCT FROM 'approved';

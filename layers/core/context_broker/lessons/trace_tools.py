@@ -146,7 +146,7 @@ class DeletedTrace(Output):
 
 @tool(access=Access.ADMIN, toolsets=["admin"], needs=[Need.QUEUES], destructive=True)
 def trace_delete(request: OneTrace, caller: Caller, services: Services) -> DeletedTrace:
-    """Erase a trace with those that merged into it, and the rule or anti-pattern that it became."""
+    """Erase a trace with its repeats and copies, and the rule or anti-pattern that it became."""
     with change_by(caller, services) as change:
         trace = traces.get(
             change.tx, Visibility(caller, LessonSettings.of(services)), request.trace_id
@@ -156,7 +156,7 @@ def trace_delete(request: OneTrace, caller: Caller, services: Services) -> Delet
             trace.project,
         ):
             raise Forbidden("trace_id: it is shared, so one user or project cannot erase it.")
-        merged = change.tx.rows(SQL["merged_into"], {"id": trace.id})
-        traces.delete(change, [trace.id, *(id_ for (id_,) in merged)])
+        doomed = change.tx.rows(SQL["repeats_and_copies"], {"id": trace.id})
+        traces.delete(change, [id_ for (id_,) in doomed])
         lifecycle.bundle(change)
     return DeletedTrace(trace_id=trace.id)

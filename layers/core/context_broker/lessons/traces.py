@@ -114,7 +114,7 @@ def _texts(session: Session, wanted: Wanted) -> dict[int, str]:
 TRACES = RecordKind("lesson_indexing", _texts, keys=[TRACE])
 
 
-def indexed(change: Change, decision: Decision) -> dict[str, int]:
+def indexed(change: Change, decision: Decision | Trace) -> dict[str, int]:
     """Index a trace, and give the place to store with it."""
     return TRACES.append(change.tx, change.services, TRACE, [Document(text_of(decision))])._asdict()
 
@@ -143,6 +143,16 @@ def add(
     row |= indexed(change, decision)
     change.tx.run(SQL["add"], {"row": as_json(row)})
     change.announce("trace.added", author.user, id_)
+    return id_
+
+
+def copy_for(change: Change, shared: Trace, user: str) -> UUID:
+    """The id of a user's own copy of a shared trace. It is made, with no outcomes, if need be."""
+    where = {"id": shared.id, "user": user}
+    for (id_,) in change.tx.rows(SQL["copy_of"], where):
+        return UUID(str(id_))
+    change.tx.run(SQL["copy"], where | {"copy": (id_ := uuid4())} | indexed(change, shared))
+    change.announce("trace.added", user, id_)
     return id_
 
 

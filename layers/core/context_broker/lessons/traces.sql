@@ -21,6 +21,20 @@ SELECT %(tenant)s, id, user_id, project, agent, intent, constraints, action, jus
        tool_calls, domain, method, conversation_id, message_ids, collection, position
 FROM json_populate_record(NULL::traces, %(row)s::json);
 
+-- name: copy_of
+SELECT id FROM traces WHERE copy_of = %(id)s AND user_id = %(user)s;
+
+-- name: copy
+-- It names the same messages, so that erasing them erases it too.
+INSERT INTO traces (
+    tenant, id, user_id, copy_of, collection, position, project, agent, intent, constraints, action,
+    justification, concepts, tool_calls, domain, method, conversation_id, message_ids
+)
+SELECT tenant, %(copy)s, %(user)s, id, %(collection)s, %(position)s, project, agent, intent,
+       constraints, action, justification, concepts, '[]', domain, method, conversation_id,
+       message_ids
+FROM traces WHERE id = %(id)s;
+
 -- name: get
 SELECT {columns} FROM traces t
 WHERE {sees_t}
@@ -52,7 +66,8 @@ WHERE EXISTS (SELECT FROM traces WHERE id = found.id);
 UPDATE traces SET
     confidence = least(greatest(confidence + %(step)s::numeric, 0), 1),
     successes = successes + %(success)s::boolean::integer,
-    failures = failures + (NOT %(success)s::boolean)::integer
+    failures = failures + (NOT %(success)s::boolean)::integer,
+    reported_at = now()
 WHERE IN_SCOPE AND id = %(id)s;
 
 -- name: tool_stats
@@ -87,8 +102,17 @@ WHERE (
     OR conversation_id = ANY(%(partly)s::uuid[]) AND message_ids && %(messages)s::uuid[]
 );
 
--- name: merged_into
-SELECT id FROM traces WHERE merged_into = %(id)s;
+-- name: expired
+SELECT id FROM traces t
+WHERE greatest(created_at, reported_at) < now() - %(days)s::float8 * interval '1 day'
+  AND NOT EXISTS (SELECT FROM guidance WHERE trace_id = t.id AND review = 'approved')
+ORDER BY position DESC
+LIMIT %(limit)s;
+
+-- name: repeats_and_copies
+WITH repeats AS (SELECT id FROM traces WHERE id = %(id)s OR merged_into = %(id)s)
+SELECT id FROM repeats
+UNION SELECT id FROM traces WHERE copy_of IN (SELECT id FROM repeats);
 
 
 -- name: is_visible

@@ -98,14 +98,14 @@ ORDER BY id;
 -- name: trace
 SELECT json_build_array(id, position) AS place, id, user_id, project, agent, intent, constraints,
        action, justification, concepts, tool_calls, domain, confidence, successes, failures,
-       merged_into, method, conversation_id, message_ids, created_at
+       merged_into, copy_of, method, conversation_id, message_ids, created_at, reported_at
 FROM traces
 WHERE position > %(number)s::bigint AND {own}
 ORDER BY position;
 
 -- name: guidance
 SELECT json_build_array(id) AS place, id, user_id, project, agent, kind, name, description, body,
-       tags, globs, provenance, origin, by_admin, trace_id, updated_at
+       tags, globs, provenance, origin, by_admin, review, trace_id, updated_at
 FROM guidance
 WHERE id > %(id)s AND {own}
 ORDER BY id;

@@ -158,6 +158,8 @@ class TraceRecord(Decision, Owned):
     successes: Number
     failures: Number
     merged_into: UUID | None = None
+    copy_of: UUID | None = None
+    reported_at: Time | None = None
     method: Text
     conversation_id: UUID | None = None
     message_ids: list[UUID]

@@ -1,10 +1,11 @@
 // Decision traces, and the rules, anti-patterns, skills and agents that guide later tasks.
 
-import { call } from "./api.js";
+import { call, may } from "./api.js";
 import { address, day, fill, h, joined, remember, words } from "./dom.js";
 import { longText } from "./text.js";
 import {
-  badge, disclosure, empty, field, filters, following, load, loading, paged, search, tabs,
+  badge, button, disclosure, empty, failure, field, filters, following, load, loading, paged,
+  reload, search, tabs,
 } from "./widgets.js";
 
 const PAGE = 50;
@@ -15,6 +16,7 @@ const KINDS = {
     "trace_validate"],
   skill: ["Skills", "Load a folder of SKILL.md files.", "context-broker skills FOLDER"],
   agent: ["Agents", "Describe the agents that a task can be routed to with", "guidance_put"],
+  waiting: ["Waiting"],
 };
 
 export function mount(root) {
@@ -27,7 +29,7 @@ export function mount(root) {
       root,
       h("h1", "Lessons"),
       tabs("Lessons", [["Decisions", address("lessons"), !isGuidance], ...links]),
-      isGuidance ? following(loading(() => guidance(kind)), "knowledge") : decisions(q),
+      isGuidance ? following(loading(() => listed(kind)), "knowledge") : decisions(q),
     );
   };
 }
@@ -77,6 +79,37 @@ function trace(record) {
       ["Recorded", joined(day(record.created_at), record.agent, record.user_id, record.project)],
     ]),
   );
+}
+
+const listed = (kind) => (kind === "waiting" ? waiting() : guidance(kind));
+
+async function waiting() {
+  const list = h("div.card.rows");
+  const fetchPage = (seen) =>
+    call("list_skills", { waiting: true, limit: PAGE, offset: seen.length });
+  const found = await paged(list, "skills", "waiting", fetchPage, proposal);
+  return found.isEmpty
+    ? empty("Nothing is waiting", "What is learnt from one user waits here to be shared.")
+    : [list, found.more];
+}
+
+function proposal({ id, kind, name, description, tags, project, user_id: user, agent }) {
+  const problem = h("div");
+  const review = (approve) => () => call("guidance_review", { id, approve }).then(
+    () => reload("knowledge"),
+    (error) => fill(problem, failure(error)),
+  );
+  const summary = [h("strong", name), h("span.muted.about", description), badge(user)];
+  return disclosure("details", id, summary, () => [
+    definitions([
+      [kind === "rule" ? "Rule" : "Anti-pattern", description],
+      ["Tags", tags.join(", ")],
+      ["Learnt from", joined(user, agent, project)],
+    ]),
+    may("guidance_review") &&
+      h("p.line", button("Approve", review(true)), button("Reject", review(false))),
+    problem,
+  ]);
 }
 
 async function guidance(kind) {
