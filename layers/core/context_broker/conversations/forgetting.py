@@ -50,7 +50,7 @@ class Forgetting(NamedTuple):
         """Its sentence, or else those most like its words. If none stands out, all of them."""
         said, quoted = sentences_of(text), set(terms(self.quote or ""))
         if not (quoted or self.words):
-            return [*filter(_OF_THE_USER.search, said)] or said
+            return [*filter(_OF_THE_USER.search, said)] or ([] if MARK in text else said)
         shared = [len(self.sought.intersection(terms(each))) for each in said]
         exact = [each for each in said if quoted and _holds(set(terms(each)), quoted)]
         return exact or [each for each, n in zip(said, shared, strict=True) if 2 * n >= max(shared)]

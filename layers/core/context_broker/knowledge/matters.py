@@ -16,11 +16,11 @@ Section = Literal["need", "request", "identity", "preference", "later", "none"]
 # Each section's matters, and the score that they must reach together.
 _SECTIONS: dict[Section, tuple[tuple[str, ...], float]] = {
     "request": (("request",), 0.44),
-    "need": (("diet", "allergy", "health", "pregnancy"), 0.36),
+    "need": (("diet", "allergy", "health", "pregnancy"), 0.34),
     "identity": (("self", "home", "work", "partner", "children"), 0.44),
 }
-# A clause means less out of its sentence, which therefore has this share in its score.
-WHOLE_SHARE = 0.3
+# A clause means less out of its sentence, which has this share in its score for each of its words.
+SHARE_A_WORD, MOST_SHARE = 0.012, 0.35
 # To miss a change is worse than to show one sentence too many, so this is low.
 CHANGED = 0.3
 _SEVERAL = ("request", "allergy", "health", "self")
@@ -33,18 +33,19 @@ _OF_A_RELATION = {
     "allergic_to": "allergy",
 }
 _BREAK = re.compile(r"[,;]\s+(?:(?:and|but|so) )?|\s[-–—]\s|\s(?:and|but|so) (?=(?i:I|my|we)\b)")
+_GOES_ON = re.compile(r"\s(?:and|but|so|because)\s")
 _FIRST_PERSON = re.compile(r"\b(?:i|im|ive|my|me|we|our|us)\b", re.I)
 # English has few ways to say "not only this once". An order with none of them must score far more.
 _EVERY_TIME = re.compile(
     r"\b(?:always|n?ever|every|each|any|all|when(?:ever)?|unless|default|future|again|stop|quit|"
     r"no more|forward|hence\w+|now on|(?:here|point|moment) on|habit|rule|prefer|me as|call me|"
-    r"answers|replies|responses|remember to|with me)\b",
+    r"answers|replies|responses|remember to|with me|in general|rest of our)\b",
     re.I,
 )
 MARKED, UNMARKED = -0.06, 0.16
 # A question, or a sentence about the speaker, asks for nothing unless it says so.
 _ASKS_NOTHING = re.compile(
-    r"(?!(?:can|could|would|will) you).*\?$|(?:\w+, )?(?:I|we)\b(?!.*\b(?:you|prefer|want|like)).*",
+    r"(?!(?:can|could|would|will) you).*\?$|(?:\w+, )?(?:we\b|I\b(?!.*\b(?:you|prefer|rather|want|like)))",
     re.I,
 )
 # One this short may leave its "I" out: "Vegan here."
@@ -70,6 +71,7 @@ def of_relation(relation: str, object_: str | None = None) -> Reading:
 def clauses(sentence: str) -> Iterator[str]:
     """And the sentence itself. People tell things on the way to asking for something else."""
     parts = _BREAK.split(sentence)
+    parts += [] if parts[0].endswith("?") else _GOES_ON.split(parts[0])[:1]
     return (each for each in dict.fromkeys([sentence, *parts]) if " " in each or not each.isascii())
 
 
@@ -80,9 +82,14 @@ def of_sentence(
     best: dict[Section, float] = {}
     matters: set[str] = set()
     whole, is_foreign = judge[sentence], not is_english(sentence, least=0.1)
+    share = min(SHARE_A_WORD * len(sentence.split()), MOST_SHARE)
     for clause in clauses(sentence):
-        scores = {k: n + (whole[k] - n) * WHOLE_SHARE for k, n in judge[clause].items()}
-        is_a_fragment = len(clause.split()) <= FRAGMENT_WORDS and sentence.startswith(clause)
+        scores = {k: n + (whole[k] - n) * share for k, n in judge[clause].items()}
+        is_a_fragment = (
+            len(clause.split()) <= FRAGMENT_WORDS
+            and sentence.startswith(clause)
+            and not clause.istitle()
+        )
         is_own = is_a_fact or is_a_fragment or _FIRST_PERSON.search(clause)
         tells = (is_own or is_foreign) and not clause.endswith(("?", "？"))
         if tells and _ALLERGY.search(clause):

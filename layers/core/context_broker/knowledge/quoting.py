@@ -13,7 +13,7 @@ from context_broker.knowledge.statements import Statement, as_request, as_said, 
 # word on third parties is not the user's.
 SHORT_TURN_CHARS = 600
 # The more that a turn says, the likelier some of it is to look like what is sought.
-MOST_DOUBT, DOUBTED_CHARS = 0.1, 200
+MOST_DOUBT, DOUBTED_CHARS = 0.14, 170
 _REMEMBER = re.compile(
     r"(?:please |can you |could you )?(?:remember|don't forget|keep in mind)"
     r"(?: that(?! time)|:|(?= I\b| my )) (.{3,}?)[.!?]*",
@@ -31,7 +31,7 @@ _LAUGHS = re.compile(r"\b(?:(?:ha){2,}|lol|lmao|jk|yeah right)\b|[😂🤣😜�
 
 
 def stated_in(batch: Batch, line: Line, method: str) -> Iterator[Statement]:
-    follows_prose, doubt = False, MOST_DOUBT * min(len(line.text) / DOUBTED_CHARS, 1)
+    follows_prose, doubt = False, MOST_DOUBT * min(len(line.text) / DOUBTED_CHARS, 1) ** 2
     for sentence in line.speech.splitlines():
         if MARK in sentence:
             continue
