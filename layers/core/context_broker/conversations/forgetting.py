@@ -52,6 +52,8 @@ class Forgetting(NamedTuple):
         if not (quoted or self.words):
             return [*filter(_OF_THE_USER.search, said)] or ([] if MARK in text else said)
         shared = [len(self.sought.intersection(terms(each))) for each in said]
+        if MARK in text and not any(shared):  # It has gone already.
+            return []
         exact = [each for each in said if quoted and _holds(set(terms(each)), quoted)]
         return exact or [each for each, n in zip(said, shared, strict=True) if 2 * n >= max(shared)]
 

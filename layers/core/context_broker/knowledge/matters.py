@@ -45,7 +45,8 @@ _EVERY_TIME = re.compile(
 MARKED, UNMARKED = -0.06, 0.16
 # A question, or a sentence about the speaker, asks for nothing unless it says so.
 _ASKS_NOTHING = re.compile(
-    r"(?!(?:can|could|would|will) you).*\?$|(?:\w+, )?(?:we\b|I\b(?!.*\b(?:you|prefer|rather|want|like)))",
+    r"(?!(?:can|could|would|will) you).*\?$|"
+    r"(?:\w+, )?(?:we\b|I\b(?!.*\b(?:you|prefer|rather|want|like)))",
     re.I,
 )
 # One this short may leave its "I" out: "Vegan here."
