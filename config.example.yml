@@ -194,6 +194,7 @@ rate_limits:
   key_requests_per_minute:
   user_requests_per_minute:
   tenant_tokens_per_day: # of the language model; background work waits for the next day, in UTC
+  background_tokens_per_day: 10000000 # for each tenant's jobs alone; it never refuses a chat
 
 tuning:
   verbose_logging: false # log each tool call and job with its duration

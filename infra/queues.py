@@ -8,7 +8,7 @@ from constructs import Construct
 from context_broker.jobs.kinds import QUEUES
 from infra.nag import excuse
 
-# Shorter than a lease, so that a worker is gone before its successor starts.
+# A worker renews its lease while it runs, so it is gone before its successor starts.
 WORKER_SECONDS = 240
 # AWS advises six timeouts, which leaves Lambda time to retry a batch that it throttled. A crashed
 # worker's job does not wait for this: the sweep sends it again once its lease has run out.

@@ -17,6 +17,7 @@ from tests.support.proxy import App, post
 
 # These change by themselves, or only count what a whole tenant has done.
 BOOKKEEPING = {"counters", "job_turns", "leases", "tenants", "collections", "embedding_marks"}
+BOOKKEEPING |= {"background_days", "chosen_embedder"}
 
 
 def owner_of_a_server(broker, provider):

@@ -863,6 +863,15 @@ class Failure(Result):
     correlation_id: str
 
 
+class PassedOver(Result):
+    tenant: str
+    kind: str
+    subject: str
+    item: str
+    reason: str
+    passed_at: datetime
+
+
 class JobsStatus(Result):
     pending: int
     """Jobs that are waiting, batching, retrying or running."""
@@ -870,6 +879,8 @@ class JobsStatus(Result):
     """Jobs that have used up their retries."""
     kinds: dict[str, KindStatus]
     failures: list[Failure]
+    passed_over: list[PassedOver]
+    """The latest items done without a model."""
 
 
 class Retried(Result):

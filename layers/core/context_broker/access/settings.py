@@ -65,6 +65,7 @@ class RateLimits(Input):
     key_requests_per_minute: PerMinute | None = None
     user_requests_per_minute: PerMinute | None = None
     tenant_tokens_per_day: Annotated[int, Field(ge=1, le=10**15)] | None = None
+    background_tokens_per_day: Annotated[int, Field(ge=1, le=10**15)] | None = 10_000_000
 
 
 class Role(Input):

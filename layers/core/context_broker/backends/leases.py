@@ -18,6 +18,11 @@ class PostgresLocks:
         with self._db.connect(Scope(tenant, EVERY)) as session:
             return token if session.run(SQL["acquire"], lease) else None
 
+    def renew(self, tenant: str, name: str, token: str, seconds: float) -> bool:
+        lease = {"name": name, "token": token, "seconds": seconds}
+        with self._db.connect(Scope(tenant, EVERY)) as session:
+            return bool(session.run(SQL["renew"], lease))
+
     def release(self, tenant: str, name: str, token: str) -> None:
         with self._db.connect(Scope(tenant, EVERY)) as session:
             session.run(SQL["release"], {"name": name, "token": token})

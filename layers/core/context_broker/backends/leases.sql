@@ -6,3 +6,7 @@ WHERE leases.expires_at < now();
 
 -- name: release
 DELETE FROM leases WHERE IN_SCOPE AND name = %(name)s AND token = %(token)s;
+
+-- name: renew
+UPDATE leases SET expires_at = now() + make_interval(secs => %(seconds)s)
+WHERE IN_SCOPE AND name = %(name)s AND token = %(token)s;

@@ -21,7 +21,7 @@ from context_broker.search.terms import CHATTER, terms
 # It ends as a sentence does, so that it is no part of the next one.
 MARK = "[forgotten]."
 _OF_THE_USER = re.compile(r"\b(?:i|my|mine|we|our|you|your|user)\b", re.I)
-FORGETTING = JobKind("forgetting", "embedding", late.function("erasure.forgetting:handle"))
+FORGETTING = JobKind("forgetting", "upkeep", late.function("erasure.forgetting:handle"))
 # For a caller that must not return before it is done.
 carry_out = late.function("erasure.forgetting:carry_out")
 

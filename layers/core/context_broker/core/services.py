@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from context_broker.db.meter import Meter
     from context_broker.events.tools import EventBus
     from context_broker.gateway.port import ToolServers
-    from context_broker.jobs.kinds import Locks, Queue
+    from context_broker.jobs.kinds import Job, Locks, Queue
     from context_broker.knowledge.graph.port import GraphCopy
     from context_broker.models.registry import Models
 
@@ -31,6 +31,8 @@ class Services:
     event_bus: "EventBus | None" = None
     graph: "GraphCopy | None" = None
     servers: "ToolServers | None" = None
+    # Set for a job's handler, whose calls to a model are charged to it.
+    job: "Job | None" = None
 
     @property
     def settings(self) -> BaseSettings:

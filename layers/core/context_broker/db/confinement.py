@@ -18,6 +18,7 @@ from context_broker.db.migrations import shipped
 _UNSCOPED = {
     "speech_fits",
     "embedding_models",
+    "chosen_embedder",
     "provider_problems",
     "brokered_servers",
     "brokered_tools",

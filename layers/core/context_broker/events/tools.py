@@ -70,4 +70,4 @@ def publish(job: Job, services: Services) -> bool:
     return len(events) == PUBLISHED_AT_ONCE
 
 
-PUBLISHING = JobKind("events", queue="extraction", handle=publish, needs=frozenset({Need.EVENTS}))
+PUBLISHING = JobKind("events", queue="upkeep", handle=publish, needs=frozenset({Need.EVENTS}))

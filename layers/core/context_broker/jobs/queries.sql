@@ -69,12 +69,34 @@ WITH claimed AS (
         attempts = attempts + 1,
         swept_at = NULL
     WHERE IN_SCOPE AND kind = %(kind)s AND subject = %(subject)s AND run_at <= now()
-    RETURNING tenant, kind, epoch, requests, attempts, dead
+    RETURNING tenant, kind, epoch, requests, attempts, dead, spent
 ), served AS (
     INSERT INTO job_turns SELECT tenant, kind, now() FROM claimed
     ON CONFLICT (tenant, kind) DO UPDATE SET served_at = excluded.served_at
 )
-SELECT epoch, requests, attempts, dead FROM claimed;
+SELECT epoch, requests, attempts, dead, spent FROM claimed;
+
+-- name: renew
+UPDATE jobs SET running_until = now() + make_interval(secs => %(seconds)s)
+WHERE IN_SCOPE AND epoch = %(epoch)s AND running_until IS NOT NULL;
+
+-- name: set_spent
+UPDATE jobs SET spent = %(spent)s::jsonb WHERE IN_SCOPE AND epoch = %(epoch)s;
+
+-- name: pass_over
+INSERT INTO passed_over (tenant, kind, subject, item, reason, conversation_id)
+VALUES (%(tenant)s, %(kind)s, %(subject)s, %(item)s, %(reason)s,
+        (SELECT id FROM conversations WHERE id::text = %(subject)s))
+ON CONFLICT (tenant, kind, subject, item) DO UPDATE SET reason = excluded.reason, passed_at = now();
+
+-- name: passed_over
+SELECT tenant, kind, subject, item, reason, passed_at FROM passed_over
+WHERE {visible}
+ORDER BY passed_at DESC
+LIMIT %(limit)s;
+
+-- name: trim_passed_over
+DELETE FROM passed_over WHERE IN_SCOPE AND passed_at < now() - make_interval(days => %(days)s);
 
 -- name: finish
 DELETE FROM jobs WHERE IN_SCOPE AND epoch = %(epoch)s AND requests = %(requests)s;
@@ -108,16 +130,20 @@ WHERE (tenant, kind, subject) IN (
 )
 RETURNING tenant, kind, subject, correlation_id;
 
--- name: forget_workers
-WITH released AS (DELETE FROM leases)
-UPDATE jobs SET running_until = NULL WHERE running_until IS NOT NULL;
-
--- name: give_back
-WITH released AS (
-    DELETE FROM leases WHERE IN_SCOPE AND name = %(kind)s || '/' || %(subject)s
+-- name: shorten_leases
+WITH shortened AS (
+    UPDATE leases SET expires_at = least(expires_at, now() + make_interval(secs => %(seconds)s))
 )
-UPDATE jobs SET running_until = NULL
-WHERE IN_SCOPE AND kind = %(kind)s AND subject = %(subject)s;
+UPDATE jobs SET running_until = now() + make_interval(secs => %(seconds)s)
+WHERE running_until > now() + make_interval(secs => %(seconds)s);
+
+-- name: stuck
+-- The kinds that have work long overdue, and of which no job has begun in all that time.
+SELECT kind FROM jobs
+WHERE run_at < now() - make_interval(secs => %(seconds)s)
+EXCEPT
+SELECT kind FROM job_turns WHERE served_at > now() - make_interval(secs => %(seconds)s)
+ORDER BY kind;
 
 -- name: status
 SELECT kind,
@@ -139,7 +165,8 @@ ORDER BY dead DESC, created_at
 LIMIT %(limit)s;
 
 -- name: retry
-UPDATE jobs SET run_at = now(), attempts = 0, dead = false, error = NULL, swept_at = NULL
+UPDATE jobs SET run_at = now(), attempts = 0, dead = false, error = NULL, swept_at = NULL,
+    spent = '{{}}'
 WHERE IN_SCOPE AND error IS NOT NULL AND (%(kind)s::text IS NULL OR kind = %(kind)s) AND {visible}
 RETURNING tenant, kind, subject, correlation_id;
 

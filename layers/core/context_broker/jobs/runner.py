@@ -2,14 +2,22 @@
 
 import logging
 import random
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 
 from context_broker.core.caller import DEPLOYMENT, EVERY, Scope
-from context_broker.core.errors import BrokerError, RateLimited, Unavailable, as_broker_error
+from context_broker.core.errors import (
+    BadModelOutput,
+    BrokerError,
+    RateLimited,
+    Unavailable,
+    as_broker_error,
+)
 from context_broker.core.services import Services
-from context_broker.jobs.kinds import Job, JobKind, JobRef, Superseded
+from context_broker.jobs.kinds import BatchSpent, Job, JobKind, JobRef, Superseded
 from context_broker.jobs.outbox import SQL
 from context_broker.jobs.settings import JobSettings
 
@@ -20,8 +28,11 @@ LIMIT_RECHECK_SECONDS = 300
 OVERDUE_SECONDS = 20
 RESEND_SECONDS = 240
 SWEPT_AT_ONCE = 1_000
-# A lease outlasts this many calls to a slow model, or every worker would lose it to the next.
-SLOW_CALLS = 3
+RENEW_SECONDS = 2.0
+# Long enough for any worker that is alive to renew its lease.
+GRACE_SECONDS = 3 * RENEW_SECONDS
+# After an outage has used up a job's retries it is probed this often, each wait this much longer.
+PROBES, PROBE_GROWTH = 7, 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +48,7 @@ class _Claim:
     requests: int
     attempts: int
     dead: bool
+    spent: dict[str, tuple[int, int]]
 
 
 def due(services: Services, kinds: Sequence[str], limit: int) -> list[JobRef]:
@@ -57,21 +69,15 @@ def overdue(services: Services) -> list[JobRef]:
         return session.records(JobRef, SQL["overdue"], bounds)
 
 
-def forget_workers(services: Services) -> None:
-    """Free what a killed process held. A live holder loses only its turn: commits are fenced."""
-    services.db.run(DEPLOYMENT, SQL["forget_workers"])
-
-
-def give_back(services: Services, ref: JobRef) -> None:
-    """The same for one job, whose worker lost the database and so could not let go of it."""
-    with services.db.connect(Scope(ref.tenant, EVERY)) as session:
-        session.run(SQL["give_back"], asdict(ref))
+def shorten_leases(services: Services) -> None:
+    """Soon free what a lost worker held. One that is alive, in any broker, renews its own."""
+    services.db.run(DEPLOYMENT, SQL["shorten_leases"], {"seconds": GRACE_SECONDS})
 
 
 def run(services: Services, ref: JobRef) -> Outcome:
     """Work on the ref's job, unless it is finished, not yet due, or in another's hands."""
     kind = services.catalog.jobs[ref.kind]
-    seconds = max(kind.lease_seconds(services), SLOW_CALLS * services.models.raised_timeout())
+    seconds = kind.lease_seconds(services)
     lock = f"{ref.kind}/{ref.subject}"
     token = services.locks.acquire(ref.tenant, lock, seconds)
     if token is None:
@@ -81,9 +87,32 @@ def run(services: Services, ref: JobRef) -> Outcome:
             claim = session.record(_Claim, SQL["claim"], asdict(ref) | {"seconds": seconds})
         if claim is None:
             return Outcome(ran=False)
-        return Outcome(ran=True, again=_Attempt(services, kind, ref, claim).run())
+        job = Job(ref.tenant, ref.subject, claim.epoch, services.db, ref.kind, dict(claim.spent))
+        with _renewing(services, job, lock, token, seconds):
+            return Outcome(ran=True, again=_Attempt(services, kind, ref, claim).run(job))
     finally:
         services.locks.release(ref.tenant, lock, token)
+
+
+@contextmanager
+def _renewing(
+    services: Services, job: Job, lock: str, token: str, seconds: float
+) -> Iterator[None]:
+    done = threading.Event()
+
+    def renew() -> None:
+        while not done.wait(min(RENEW_SECONDS, seconds / 3)):
+            with suppress(Unavailable):  # The next renewal may still be in time.
+                if not services.locks.renew(job.tenant, lock, token, seconds):
+                    return
+                with job.connect() as session:
+                    session.run(SQL["renew"], {"epoch": job.epoch, "seconds": seconds})
+
+    threading.Thread(target=renew, name="lease", daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,14 +122,13 @@ class _Attempt:
     ref: JobRef
     claim: _Claim
 
-    def run(self) -> JobRef | None:
+    def run(self, job: Job) -> JobRef | None:
         tenant, tuning = self.ref.tenant, JobSettings.of(self.services).tuning
-        job = Job(tenant, self.ref.subject, self.claim.epoch, self.services.db)
         started, outcome = time.perf_counter(), "ok"
         try:
             if self.claim.attempts > tuning.max_retries + 1 and not self.claim.dead:
                 raise Unavailable("Every worker that took this job stopped before finishing it.")
-            more = self.kind.handle(job, self.services)
+            more = self.kind.handle(job, replace(self.services, job=job))
         except Superseded:
             outcome = "superseded"
             return None
@@ -110,7 +138,7 @@ class _Attempt:
         except Exception as error:
             failure = as_broker_error(error, self.ref.correlation_id)
             outcome = failure.type
-            return self._fail(failure)
+            return self._fail(job, failure)
         finally:
             seconds = time.perf_counter() - started
             self.services.meter.add(tenant, "job_runs", kind=self.kind.name, outcome=outcome)
@@ -121,7 +149,9 @@ class _Attempt:
 
     def _finish(self) -> JobRef | None:
         with self.services.db.connect(Scope(self.ref.tenant, EVERY)) as session:
-            done = session.run(SQL["finish"], asdict(self.claim))
+            done = session.run(
+                SQL["finish"], {"epoch": self.claim.epoch, "requests": self.claim.requests}
+            )
         return None if done else self._reschedule(self.kind.batch_seconds(self.services))
 
     def _wait(self, limit: RateLimited) -> JobRef | None:
@@ -130,18 +160,21 @@ class _Attempt:
         delay = min(limit.retry_after or LIMIT_RECHECK_SECONDS, LIMIT_RECHECK_SECONDS)
         return untried._reschedule(delay, limit, dead=self.claim.dead)
 
-    def _fail(self, error: BrokerError) -> JobRef | None:
+    def _fail(self, job: Job, error: BrokerError) -> JobRef | None:
         tuning, attempts = JobSettings.of(self.services).tuning, self.claim.attempts
         log.warning("%s job failed, try %d: %s", self.kind.name, attempts, error.message)
         if attempts <= tuning.max_retries:
             backoff = tuning.retry_backoff_seconds * 2 ** (attempts - 1) * random.uniform(0.8, 1.2)
             wait = max(backoff, error.retry_after or 0)
             return self._reschedule(min(wait, LONGEST_BACKOFF_SECONDS), error)
-        # An outage ends by itself, so its dead jobs keep being probed. Others wait for a person.
-        probe = (
-            tuning.dead_letter_sweep_interval_seconds if isinstance(error, Unavailable) else None
-        )
-        self._reschedule(probe, error, dead=True)
+        if job.asked and isinstance(error, BadModelOutput) and not isinstance(error, BatchSpent):
+            job.give_up_batch()
+            return self._reschedule(0)
+        # An outage ends by itself, so its dead jobs are probed. Others wait for a person.
+        probes = attempts - tuning.max_retries - 1
+        probe = tuning.dead_letter_sweep_interval_seconds * PROBE_GROWTH ** min(probes, PROBES)
+        is_probed = isinstance(error, Unavailable) and probes < PROBES
+        self._reschedule(probe if is_probed else None, error, dead=True)
         return None
 
     def _reschedule(

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
-from context_broker.core.caller import EVERY, Access, Caller, Scope
+from context_broker.core.caller import DEPLOYMENT, EVERY, Access, Caller, Scope
 from context_broker.core.errors import InvalidInput
 from context_broker.core.fields import Input, Name, Output
 from context_broker.core.services import Services
@@ -14,6 +14,7 @@ from context_broker.jobs.kinds import JobRef
 from context_broker.jobs.outbox import SQL
 
 FAILURES_SHOWN = 20
+STUCK_SECONDS = 600
 
 
 class KindStatus(Output):
@@ -36,11 +37,21 @@ class Failure(Output):
     correlation_id: str
 
 
+class PassedOver(Output):
+    tenant: str
+    kind: str
+    subject: str
+    item: str
+    reason: str
+    passed_at: datetime
+
+
 class JobsStatus(Output):
     pending: int = Field(description="Jobs that are waiting, batching, retrying or running.")
     failed: int = Field(description="Jobs that have used up their retries.")
     kinds: dict[str, KindStatus]
     failures: list[Failure]
+    passed_over: list[PassedOver] = Field(description="The latest items done without a model.")
 
 
 def _visible(name: str, scope: Scope) -> str:
@@ -52,13 +63,22 @@ def status_of(services: Services, scope: Scope) -> JobsStatus:
     with services.db.connect(scope) as session:
         busy = session.records(KindStatus, _visible("status", scope))
         failures = session.records(Failure, _visible("failures", scope), {"limit": FAILURES_SHOWN})
+        passed = session.records(
+            PassedOver, _visible("passed_over", scope), {"limit": FAILURES_SHOWN}
+        )
     idle = [KindStatus(kind=kind) for kind in services.catalog.jobs]
     return JobsStatus(
         pending=sum(status.pending for status in busy),
         failed=sum(status.failed for status in busy),
         kinds={status.kind: status for status in idle + busy},
         failures=failures,
+        passed_over=passed,
     )
+
+
+def stuck_kinds(services: Services) -> list[str]:
+    rows = services.db.rows(DEPLOYMENT, SQL["stuck"], {"seconds": STUCK_SECONDS})
+    return [kind for (kind,) in rows if kind in services.catalog.jobs]
 
 
 class ShowJobs(Input):

@@ -5,9 +5,10 @@ from context_broker.core.fields import Input, Output
 from context_broker.core.services import Services
 from context_broker.core.tool import Need, tool
 from context_broker.jobs.kinds import Job, JobKind
-from context_broker.jobs.outbox import JobRequest
+from context_broker.jobs.outbox import SQL, JobRequest
 from context_broker.jobs.settings import JobSettings
 
+PASSED_OVER_DAYS = 30
 _TAKE_DUE = """
     UPDATE tenants SET tended_at = now()
     WHERE tenant IN (
@@ -19,11 +20,13 @@ _TAKE_DUE = """
 
 
 def tend(job: Job, services: Services) -> bool:
+    with job.connect() as session:
+        session.run(SQL["trim_passed_over"], {"days": PASSED_OVER_DAYS})
     more = [task(job, services) for task in services.catalog.tending]
     return any(more)
 
 
-UPKEEP = JobKind("upkeep", queue="extraction", handle=tend)
+UPKEEP = JobKind("upkeep", queue="upkeep", handle=tend)
 
 
 def request_if_due(services: Services) -> None:

@@ -14,6 +14,8 @@ from context_broker.models.reply import Reply, answer_so_far, without_reasoning
 
 # Told the tokens that a call read and wrote.
 UsageCounter = Callable[[int, int], None]
+# Given each request just before it is sent. It returns what to send, or raises.
+Admit = Callable[[Json], Json]
 MALFORMED = "The llm provider's reply is not in OpenAI's format. Check llm.base_url."
 BROKE_OFF = "The llm provider's reply broke off before its end."
 # Every model in use reads this much, so a smaller request need not ask its size.
@@ -65,7 +67,7 @@ class LanguageModel:
                 count(*_usage(body, reply))
 
     def respond(
-        self, body: Json, defaults: Json, hangup: Hangup, count: UsageCounter
+        self, body: Json, defaults: Json, hangup: Hangup, count: UsageCounter, admit: Admit = dict
     ) -> Generator[str, None, Reply]:
         """A request of the broker's own, asked again in another form for as long as that may help.
 
@@ -77,7 +79,7 @@ class LanguageModel:
         while True:
             sent, reply = self._with_extras(habits.applied(body, defaults)), Reply()
             try:
-                has_spoken = yield from self._spoken(sent, reply, hangup, count)
+                has_spoken = yield from self._spoken(admit(sent), reply, hangup, count)
             except ProviderError as error:
                 if starved and error.blames_request:  # It has no more room to give.
                     reply = starved
@@ -126,6 +128,8 @@ class LanguageModel:
         max_tokens: int,
         temperature: float,
         count: UsageCounter = lambda read, written: None,
+        admit: Admit = dict,
+        hangup: Hangup | None = None,
     ) -> Completion:
         """Answer `instructions` about `material`, with any reasoning removed."""
         messages = [
@@ -134,8 +138,9 @@ class LanguageModel:
         ]
         limit = self._reply_room(tokens.count(instructions) + tokens.count(material), max_tokens)
         defaults = {"max_tokens": limit, "temperature": temperature}
+        texts = self.respond({"messages": messages}, defaults, hangup or Hangup(), count, admit)
         try:
-            reply = _result(self.respond({"messages": messages}, defaults, Hangup(), count))
+            reply = _result(texts)
         except ProviderError as error:
             if error.blames_request and error.code in _REFUSALS:
                 raise ModelRefused from None

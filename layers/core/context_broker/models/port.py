@@ -97,6 +97,11 @@ class ProviderError(ProviderFailed):
     def blames_request(self) -> bool:
         return self.answered in _REQUEST_FAULTS
 
+    @property
+    def may_blame_text(self) -> bool:
+        """A 404 is about the model or the address, whatever was sent."""
+        return self.blames_request and self.answered != 404
+
     def relayed(self) -> Relayed:
         """With the provider's reason, unless that is about our key, of which it may quote part."""
         status = self.answered

@@ -1,20 +1,23 @@
-"""Asking a language model for background work, within a tenant's daily cap on tokens."""
+"""Asking a language model for background work, within its batch's and its tenant's limits."""
 
 import json
 import re
-from contextlib import suppress
-from functools import partial
+import threading
+from contextlib import closing, suppress
 from typing import TypeVar
 
 from pydantic import BaseModel
 
 from context_broker.access.settings import AccessSettings
+from context_broker.core import tokens
 from context_broker.core.caller import EVERY, Scope
-from context_broker.core.errors import BadModelOutput, InvalidInput, RateLimited
+from context_broker.core.errors import BadModelOutput, InvalidInput, ModelRefused, RateLimited
 from context_broker.core.services import Services
-from context_broker.core.text import clean_json
+from context_broker.core.text import Json, clean_json
 from context_broker.db.database import queries
+from context_broker.models.habits import REPLY_LIMITS
 from context_broker.models.language import Completion, LanguageModel
+from context_broker.models.port import Hangup, ProviderError
 from context_broker.models.settings import ModelSettings
 
 SQL = queries(__package__)
@@ -37,6 +40,64 @@ def require_tokens(services: Services, tenant: str) -> None:
         )
 
 
+def _require_background_tokens(services: Services, tenant: str) -> None:
+    if (cap := AccessSettings.of(services).rate_limits.background_tokens_per_day) is None:
+        return
+    [(used, seconds)] = services.db.rows(Scope(tenant, EVERY), SQL["background_today"])
+    if used >= cap:
+        raise RateLimited(
+            f"This tenant's background work has used its {cap:,} model tokens for the day, which "
+            "ends at 00:00 UTC. The operator can raise rate_limits.background_tokens_per_day.",
+            retry_after=seconds,
+        )
+
+
+class _Calls:
+    """The calls that one question takes. Each is charged as it is sent, and has a deadline."""
+
+    def __init__(
+        self, services: Services, tenant: str, purpose: str, read: int, limit: int
+    ) -> None:
+        self._services, self._tenant, self._purpose = services, tenant, purpose
+        self._read, self._limit = read, limit
+        self.hangup = Hangup()
+        # Of the call that is under way, if one is.
+        self._deadline: threading.Timer | None = None
+
+    def admit(self, body: Json) -> Json:
+        self.close()
+        require_tokens(self._services, self._tenant)
+        _require_background_tokens(self._services, self._tenant)
+        limits = body.keys() & set(REPLY_LIMITS)
+        allowed = max((n for name in limits if isinstance(n := body[name], int)), default=0)
+        allowed = allowed if allowed > 0 else self._limit
+        if job := self._services.job:
+            allowed = job.charge(self._purpose, allowed)
+        self._add_to_day(self._read)
+        seconds = ModelSettings.of(self._services).llm.timeout_seconds
+        late = ProviderError("The llm provider timed out; see llm.timeout_seconds.", 504)
+        self._deadline = threading.Timer(seconds, self.hangup.set, [late])
+        self._deadline.daemon = True
+        self._deadline.start()
+        return body | dict.fromkeys(limits, allowed)
+
+    def count(self, read: int, written: int) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+            self._deadline = None
+            self._services.meter.model_call(self._tenant, self._purpose, read, written)
+            self._add_to_day(read + written - self._read)
+
+    def close(self) -> None:
+        """A call that got no reply counts for what it sent."""
+        self.count(self._read, 0)
+
+    def _add_to_day(self, amount: int) -> None:
+        if amount:
+            scope = Scope(self._tenant, EVERY)
+            self._services.db.run(scope, SQL["add_background"], {"tokens": amount})
+
+
 Item = TypeVar("Item", bound=BaseModel)
 
 _DECODER = json.JSONDecoder()
@@ -52,12 +113,31 @@ def ask(
     material: str,
     max_tokens: int,
 ) -> Completion:
-    require_tokens(services, tenant)
-    temperature = ModelSettings.of(services).tuning.summarization_temperature
-    count = partial(services.meter.model_call, tenant, purpose)
-    return model.complete(
-        instructions, material, max_tokens=max_tokens, temperature=temperature, count=count
-    )
+    """See `jobs.kinds` for what it raises, and what a handler does then."""
+    if model.provider.lacks_key:  # Nothing would be sent, so nothing is charged.
+        raise ProviderError(str(model.problem()), 503)
+    asked = services.job.asked if services.job else {}
+    asked[purpose] = None
+    read = tokens.count(instructions) + tokens.count(material)
+    try:
+        with closing(_Calls(services, tenant, purpose, read, max_tokens)) as calls:
+            return model.complete(
+                instructions,
+                material,
+                max_tokens=max_tokens,
+                temperature=ModelSettings.of(services).tuning.summarization_temperature,
+                count=calls.count,
+                admit=calls.admit,
+                hangup=calls.hangup,
+            )
+    except ModelRefused as refusal:
+        asked[purpose] = refusal.message
+        raise
+    except ProviderError as error:
+        if not error.may_blame_text:
+            raise
+        asked[purpose] = error.message
+        raise ModelRefused(error.message) from None
 
 
 def items_in(reply: Completion, kind: type[Item], key: str) -> list[Item]:

@@ -14,3 +14,13 @@ WITH total AS (
 SELECT tokens - coalesce((SELECT tokens_before FROM mark), tokens),
        ceil(extract(epoch FROM (today + 1) - (now() AT TIME ZONE 'UTC')))::integer
 FROM total;
+
+-- name: background_today
+SELECT coalesce((SELECT tokens FROM background_days WHERE day >= today), 0),
+       ceil(extract(epoch FROM (today + 1) - (now() AT TIME ZONE 'UTC')))::integer
+FROM (SELECT (now() AT TIME ZONE 'UTC')::date AS today) AS clock;
+
+-- name: add_background
+INSERT INTO background_days VALUES (%(tenant)s, (now() AT TIME ZONE 'UTC')::date, %(tokens)s)
+ON CONFLICT (tenant) DO UPDATE SET day = excluded.day, tokens = greatest(0, excluded.tokens
+    + CASE WHEN background_days.day = excluded.day THEN background_days.tokens ELSE 0 END);

@@ -12,7 +12,6 @@ from context_broker.core.live_settings import LiveSettings
 from context_broker.core.secrets import Secrets
 from context_broker.models.settings import (
     SERVES,
-    USUAL_SECONDS,
     Endpoint,
     ModelSettings,
     Upstream,
@@ -42,6 +41,8 @@ class Models:
         self._live, self._secrets, self._has_local = settings, secrets, has_local
         self._lock = threading.Lock()
         self._built: dict[Hashable, tuple[object, Any]] = {}
+        # The embedder of another broker on this database, while that one is used in place of ours.
+        self.rival_embedder: str | None = None
 
     @property
     def _settings(self) -> ModelSettings:
@@ -80,11 +81,6 @@ class Models:
         if llm.model is None or kind not in SERVES.get(llm.provider, ()):
             return None
         return self._provider(llm.provider, "llm", llm)
-
-    def raised_timeout(self) -> float:
-        """How long a job may wait for one call, if the settings allow more than usual. Else 0."""
-        longest = max(self._settings.llm.timeout_seconds, self._settings.embeddings.timeout_seconds)
-        return longest if longest > USUAL_SECONDS else 0
 
     def _provider(self, name: str, section: str, settings: Endpoint) -> Provider:
         key = self._secrets(settings.api_key_env)

@@ -243,7 +243,7 @@ class RemoteProvider(Provider):
         """With `seconds`, a reader is waiting."""
 
         async def answers() -> AsyncIterator[Answer]:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(seconds or self.settings.timeout_seconds):
                 answer = await work()
             yield answer
 

@@ -8,7 +8,7 @@ from context_broker.core.caller import DEPLOYMENT
 from context_broker.core.errors import Unavailable
 from context_broker.core.fields import Output
 from context_broker.core.services import Services
-from context_broker.jobs.tools import JobsStatus, status_of
+from context_broker.jobs.tools import JobsStatus, status_of, stuck_kinds
 from context_broker.knowledge.graph import sync
 from context_broker.monitoring.providers import shared_problems
 
@@ -27,7 +27,7 @@ class Health(Output):
 def check(services: Services) -> Health:
     """Anyone may ask, so this calls no provider and names no tenant."""
     try:
-        jobs = status_of(services, DEPLOYMENT)
+        jobs = _jobs(status_of(services, DEPLOYMENT), stuck_kinds(services))
         elsewhere = shared_problems(services)
         graph = _graph(services)
     except Unavailable as error:
@@ -41,7 +41,7 @@ def check(services: Services) -> Health:
         "reranker": _reranker(services, elsewhere.get("reranker")),
         "graph": graph,
         "audit": _audit(services),
-        "jobs": _jobs(jobs),
+        "jobs": jobs,
     }
     degraded = any(each.status == "degraded" for each in checks.values())
     return Health(status="degraded" if degraded else "healthy", checks=checks)
@@ -65,6 +65,12 @@ def _embeddings(services: Services, elsewhere: str | None) -> Check:
         return Check(status="off", detail="No embedding model is set. Search is by keyword only.")
     if problem := embedder.problem() or elsewhere:
         return Check(status="degraded", detail=f"{problem} Search is by keyword only.")
+    if rival := services.models.rival_embedder:
+        detail = (
+            f"Another broker on this database embeds with {rival}, so this one makes no vectors. "
+            "Give both the same embeddings settings."
+        )
+        return Check(status="degraded", detail=detail)
     return Check(status="ok", detail=embedder.name)
 
 
@@ -95,7 +101,10 @@ def _audit(services: Services) -> Check:
     return Check(status="ok" if AccessSettings.of(services).audit.sinks else "off")
 
 
-def _jobs(jobs: JobsStatus) -> Check:
+def _jobs(jobs: JobsStatus, stuck: list[str]) -> Check:
+    if stuck:
+        detail = f"The {' and '.join(stuck)} jobs are stuck: they are overdue, and none has begun."
+        return Check(status="degraded", detail=detail)
     if failed := [kind for kind, status in jobs.kinds.items() if status.failed]:
         detail = f"Some {' and '.join(failed)} jobs have failed. jobs_status says why."
         return Check(status="degraded", detail=detail)

@@ -11,6 +11,7 @@ from context_broker.core.services import Services
 from context_broker.jobs import runner
 from context_broker.jobs.kinds import JobRef
 from context_broker.runtime.settings import Settings
+from context_broker.search.agreement import Agreement
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,7 @@ class Workers:
         self._wake = {kind.queue: threading.Event() for kind in catalog.jobs.values()}
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
+        self._agreement = Agreement()
 
     def announce(self, refs: Sequence[JobRef]) -> None:
         for ref in refs:
@@ -40,7 +42,7 @@ class Workers:
     def start(self, services: Services, watch: Callable[[], None]) -> None:
         """`watch` is called every few seconds."""
         self._stopping.clear()
-        runner.forget_workers(services)
+        runner.shorten_leases(services)
         # Before the first request, so that `jobs_status` never misses what is due at the start.
         settings = Settings.of(services)
         self._do_chores(services)
@@ -65,14 +67,7 @@ class Workers:
 
     def _work(self, services: Services, queue: str) -> None:
         kinds = [kind.name for kind in self._catalog.jobs.values() if kind.queue == queue]
-        in_hand: JobRef | None = None
-
-        def take(ref: JobRef) -> bool:
-            nonlocal in_hand
-            in_hand = ref
-            ran, in_hand = runner.run(services, ref).ran, None
-            return ran
-
+        broke_off = False
         while True:
             self._wake[queue].clear()
             if self._stopping.is_set():
@@ -80,14 +75,19 @@ class Workers:
             wait = TICK_SECONDS
             try:
                 wait = Settings.of(services).tuning.worker_poll_interval_seconds
-                if in_hand:  # Its turn broke off, and it would wait for its lease to run out.
-                    runner.give_back(services, in_hand)
-                    in_hand = None
-                if any(map(take, runner.due(services, kinds, DEFAULT_THREADS))):
+                if broke_off:  # Its job would wait for the whole lease to run out.
+                    runner.shorten_leases(services)
+                    broke_off = False
+                if queue == "embedding" and services.models.rival_embedder:
+                    self._stopping.wait(TICK_SECONDS)
+                    continue
+                refs = runner.due(services, kinds, DEFAULT_THREADS)
+                if any(runner.run(services, ref).ran for ref in refs):
                     continue
                 if (until_due := runner.seconds_until_due(services, kinds)) is not None:
                     wait = min(wait, max(until_due, SHORTEST_WAIT_SECONDS))
             except Exception as error:
+                broke_off = True
                 as_broker_error(error, queue)
             self._wake[queue].wait(wait)
 
@@ -98,6 +98,7 @@ class Workers:
             try:
                 watch()
                 services.save_records()
+                self._agreement.keep(services)
                 if Settings.of(services) is not settings or time.monotonic() >= next_upkeep:
                     settings, next_upkeep = Settings.of(services), time.monotonic() + UPKEEP_SECONDS
                     self._do_chores(services)
@@ -106,6 +107,7 @@ class Workers:
 
     def _do_chores(self, services: Services) -> None:
         try:
+            self._agreement.keep(services)
             for chore in self._catalog.upkeep:
                 chore(services)
         except Exception as error:

@@ -130,6 +130,8 @@ class RecordKind:
     def _under_current_model(self, services: Services) -> dict[str, Any] | None:
         if (embedder := services.models.embedder()) is None or embedder.lacks_key:
             return None
+        if services.models.rival_embedder:
+            return None
         space = SearchSettings.of(services).embeddings.space(embedder.name)
         keys, parts = list(self.keys), index.EMBEDDED_PARTS
         return {"name": space, "job": self.job_name, "keys": keys, "parts": parts}

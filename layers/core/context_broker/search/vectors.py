@@ -1,7 +1,8 @@
 """Embedding passages in the background. Models are never mixed."""
 
 from collections import Counter
-from itertools import chain, islice
+from collections.abc import Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from context_broker.core.errors import ProviderFailed
 from context_broker.core.services import Services
 from context_broker.db.database import Binary, Session
 from context_broker.jobs.kinds import Job
+from context_broker.models.port import Provider, ProviderError
 from context_broker.search import calibration
 from context_broker.search.index import EMBEDDED_PARTS, SQL
 from context_broker.search.kinds import RecordKind, Wanted
@@ -23,7 +25,11 @@ from context_broker.search.terms import names_a_topic
 PREFIX_CHARS = 150
 # Of one passage. More are a list or a table, and not speech.
 MOST_SENTENCES = 12
+# An embedder that refuses this too is at fault itself.
+HARMLESS = "Good morning."
 _UNEMBEDDED = SQL["unembedded"].format(is_spoken=SQL["is_spoken"])
+
+Vectors = dict[str, NDArray[np.float32]]
 
 
 def packed(vector: NDArray[np.floating]) -> Binary:
@@ -88,14 +94,20 @@ def embed_next(
     whole = {span: text_of(span) for span in spans if span.is_stale}
     said = [each for s in spans for each in _sentences(s, texts.get(s.position, ""), kind)]
     wanted = list(dict.fromkeys([*whole.values(), *(each.text for each in said)]))
-    made = [embedder.embed(wanted[n : n + batch], "document") for n in range(0, len(wanted), batch)]
+    vectors: Vectors = {}
+    refusals: dict[str, str] = {}
+    for start in range(0, len(wanted), batch):
+        _embed(embedder, wanted[start : start + batch], vectors, refusals)
     if settings.space(embedder.name) != space:  # A local model is fully named once it has loaded.
         return True
-    vectors = dict(zip(wanted, chain(*made), strict=True))
+    refused = {span: refusals[text] for span, text in whole.items() if text in refusals}
+    lost = {each.passage: refusals[each.text] for each in said if each.text in refusals}
+    for span, reason in (lost | refused).items():
+        job.pass_over(f"passage {span.part + 1} of record {span.position} in {key}", reason)
+    said = [each for each in said if each.text in vectors and each.passage not in refused]
+    size = next(map(len, vectors.values()), None)
     with job.connect() as session:
-        if (
-            model := find_model(session, space, size := made[0].shape[1] if made else None)
-        ) is None:
+        if (model := find_model(session, space, size)) is None:
             session.run(SQL["add_model"], where | {"dimensions": size})
         where["model"] = model or find_model(session, space, size)
     scale = calibration.made(services.db, embedder, space, batch)
@@ -109,6 +121,7 @@ def embed_next(
             "vector": packed(vectors[whole[span]]) if span in whole else None,
         }
         for span in spans
+        if span not in refused
     ]
     sentences = [
         where
@@ -122,8 +135,27 @@ def embed_next(
         tx.run_many(SQL["set_vector"], rows)
         tx.run_many(SQL["add_sentence"], sentences)
         more = len(waiting) > batch
-        tx.run(SQL["set_mark"], rows[-1] | ({"passages": 0} if more else {}))
+        tx.run(SQL["set_mark"], where | spans[-1]._asdict() | ({"passages": 0} if more else {}))
     return more
+
+
+def _embed(
+    embedder: Provider, texts: Sequence[str], vectors: Vectors, refusals: dict[str, str]
+) -> None:
+    """Add each text to `vectors`, or to `refusals`. A refused batch is halved to find the cause."""
+    try:
+        vectors.update(zip(texts, embedder.embed(texts, "document"), strict=True))
+    except ProviderError as error:
+        if not error.may_blame_text:
+            raise
+        if not vectors:
+            [vectors[HARMLESS]] = embedder.embed([HARMLESS], "document")
+        embedder.last_problem = None
+        if len(texts) == 1:
+            refusals[texts[0]] = error.message
+            return
+        for half in (texts[: len(texts) // 2], texts[len(texts) // 2 :]):
+            _embed(embedder, half, vectors, refusals)
 
 
 def _sentences(passage: _Span, text: str, kind: RecordKind) -> list[_Sentence]:

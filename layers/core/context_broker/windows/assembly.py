@@ -30,7 +30,7 @@ class _Assembly:
         self._job = job
         self._source = source
         self._tuning = self._source.tuning
-        self._summariser = Summariser(self._source.services, job.tenant)
+        self._summariser = Summariser(self._source.services, job)
         self._need = SummaryNeed(*map(max, zip(*needs, strict=True)))
         with job.connect() as session:
             where = {"id": UUID(job.subject)}

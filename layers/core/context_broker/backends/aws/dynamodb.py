@@ -8,29 +8,36 @@ from context_broker.backends.aws.clients import calling
 from context_broker.core.errors import Unavailable
 from context_broker.db.database import as_json
 
+Item = dict[str, dict[str, str]]
+
 
 class DynamoLocks:
     def __init__(self, table: str) -> None:
         self._table = table
 
     def acquire(self, tenant: str, name: str, seconds: float) -> str | None:
-        token, now = uuid4().hex, time.time()
-        lease = {"token": {"S": token}, "expires_at": {"N": f"{now + seconds:.3f}"}}
+        token, now = uuid4().hex, {":now": {"N": f"{time.time():.3f}"}}
+        # DynamoDB deletes expired items late. The token lets boto3's own retry win.
+        is_free = "attribute_not_exists(expires_at) OR expires_at < :now OR #token = :token"
+        return token if self._put(_key(tenant, name), token, seconds, is_free, now) else None
+
+    def renew(self, tenant: str, name: str, token: str, seconds: float) -> bool:
+        return self._put(_key(tenant, name), token, seconds, "#token = :token", {})
+
+    def _put(self, key: Item, token: str, seconds: float, condition: str, values: Item) -> bool:
+        lease = {"token": {"S": token}, "expires_at": {"N": f"{time.time() + seconds:.3f}"}}
         with calling("dynamodb") as dynamodb:
             try:
                 dynamodb.put_item(
                     TableName=self._table,
-                    Item=_key(tenant, name) | lease,
-                    # DynamoDB deletes expired items late. The token lets boto3's own retry win.
-                    ConditionExpression=(
-                        "attribute_not_exists(expires_at) OR expires_at < :now OR #token = :token"
-                    ),
+                    Item=key | lease,
+                    ConditionExpression=condition,
                     ExpressionAttributeNames={"#token": "token"},
-                    ExpressionAttributeValues={":now": {"N": f"{now:.3f}"}, ":token": {"S": token}},
+                    ExpressionAttributeValues=values | {":token": {"S": token}},
                 )
             except dynamodb.exceptions.ConditionalCheckFailedException:
-                return None
-        return token
+                return False
+        return True
 
     def release(self, tenant: str, name: str, token: str) -> None:
         with (
@@ -46,7 +53,7 @@ class DynamoLocks:
             )
 
 
-def _key(tenant: str, name: str) -> dict[str, dict[str, str]]:
+def _key(tenant: str, name: str) -> Item:
     return {"name": {"S": as_json([tenant, name])}}
 
 

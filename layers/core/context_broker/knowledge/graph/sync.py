@@ -67,7 +67,7 @@ def _copy_changes(job: Job, writer: GraphWriter) -> list[int]:
 
 
 # Not the extraction queue, where it would wait behind calls to a language model.
-SYNC = JobKind("graph", queue="embedding", handle=sync, needs=frozenset({Need.GRAPH}))
+SYNC = JobKind("graph", queue="upkeep", handle=sync, needs=frozenset({Need.GRAPH}))
 
 
 def tend(services: Services, scope: Scope = DEPLOYMENT) -> None:

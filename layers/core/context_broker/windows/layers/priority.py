@@ -95,7 +95,7 @@ def score_next(source: Source, need: SummaryNeed, job: Job) -> bool:
     turns = source.turns_between(through, newest, BATCH, tokens=READ_TOKENS)
     if not turns or (len(turns) < BATCH and through >= need.now):
         return False
-    scores = _by_model(source, _by_heuristics(source, turns))
+    scores = _by_model(source, job, _by_heuristics(source, turns))
     with job.commit() as tx:
         tx.run(SQL["add_scores"], source.where | {"rows": as_json([s._asdict() for s in scores])})
     return True
@@ -158,7 +158,7 @@ def _sentiment(text: str) -> float:
     return min(0.15 * marks + 0.2 * shouted + 0.35 * len(_FEELING.findall(text)), 1)
 
 
-def _by_model(source: Source, scores: list[Score]) -> list[Score]:
+def _by_model(source: Source, job: Job, scores: list[Score]) -> list[Score]:
     """A message that the model passes over keeps its heuristic score, and says so."""
     lines = [
         json.dumps({"n": n, "text": s.line}, ensure_ascii=False)
@@ -177,7 +177,9 @@ def _by_model(source: Source, scores: list[Score]) -> list[Score]:
             material="\n".join(lines),
             max_tokens=REPLY_TOKENS,
         )
-    except ModelRefused:
+    except ModelRefused as refusal:
+        first, last = scores[0].sequence_number, scores[-1].sequence_number
+        job.pass_over(f"the priority of messages {first} to {last}", refusal.message)
         return scores
     ratings = {rating.n: rating for rating in items_in(reply, _Rating, "scores")}
     return [

@@ -10,6 +10,7 @@ from context_broker.core.errors import BadModelOutput, ModelRefused
 from context_broker.core.secrets import redact
 from context_broker.core.services import Services
 from context_broker.core.tokens import STORED
+from context_broker.jobs.kinds import Job
 from context_broker.models.prompts import ask
 from context_broker.protocols.turn import Turn
 from context_broker.windows.excerpts import shortened
@@ -57,9 +58,9 @@ class Written(NamedTuple):
 
 
 class Summariser:
-    def __init__(self, services: Services, tenant: str) -> None:
+    def __init__(self, services: Services, job: Job) -> None:
         self._services = services
-        self._tenant = tenant
+        self._job = job
         self._model = services.models.language_model(PURPOSE)
 
     def chunk(
@@ -67,6 +68,7 @@ class Summariser:
     ) -> Written:
         """`request` gives what the user last asked before these turns."""
         return self._write(
+            f"the summary of messages {turns[0].sequence_number} to {turns[-1].sequence_number}",
             lambda: self._ask_for_chunk(turns, limit, request),
             lambda: extractive.summarise(turns, limit),
         )
@@ -74,17 +76,21 @@ class Summariser:
     def archive(self, summaries: Sequence[str], limit: int) -> Written:
         instructions = _RUN_ARCHIVE if any(map(_OF_A_RUN.search, summaries)) else _ARCHIVE
         return self._write(
+            "the summary of the oldest messages",
             lambda: self._ask(instructions, summaries, limit),
             lambda: extractive.condense(summaries, limit),
         )
 
-    def _write(self, by_model: Callable[[], str], by_extract: Callable[[], str]) -> Written:
+    def _write(
+        self, item: str, by_model: Callable[[], str], by_extract: Callable[[], str]
+    ) -> Written:
         """Text that the provider will never take must not hold up all that follows it."""
         if self._model is None:
             return Written(by_extract() or NOTHING_SAID, "extractive")
         try:
             return Written(by_model(), f"model:{self._model.name}")
-        except ModelRefused:
+        except ModelRefused as refusal:
+            self._job.pass_over(item, refusal.message)
             return Written(by_extract() or NOTHING_SAID, "extractive (the model refused the text)")
 
     def _ask_for_chunk(
@@ -113,7 +119,7 @@ class Summariser:
         reply = ask(
             self._services,
             self._model,
-            tenant=self._tenant,
+            tenant=self._job.tenant,
             purpose=PURPOSE,
             instructions=instructions.format(words=int(limit * WORDS_PER_TOKEN)),
             material="\n".join(json.dumps(line, ensure_ascii=False) for line in lines),
