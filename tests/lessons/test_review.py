@@ -116,3 +116,5 @@ def test_captured_turns_become_a_rule_from_what_their_user_says_next(broker, pro
     [trace] = alice.traces()
     assert (trace["successes"], trace["failures"], trace["status"]) == (5, 1, "rule")
     assert agent(user_id="bob").route("Free a stuck printer")["text"] == ""
+    passed = broker.with_key().call("jobs_status")["passed_over"]
+    assert [each["item"].startswith("the outcome of trace") for each in passed] == [True]

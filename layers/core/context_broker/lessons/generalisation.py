@@ -7,18 +7,16 @@ from uuid import uuid4
 
 from pydantic import BaseModel, Field
 
-from context_broker.core.errors import ModelRefused
 from context_broker.core.secrets import MARK, redact
 from context_broker.core.services import Services
 from context_broker.events.outbox import changing
 from context_broker.jobs.kinds import Job, JobKind
 from context_broker.knowledge.statements import folded
 from context_broker.lessons import guidance
+from context_broker.lessons.asking import PURPOSE, Question
 from context_broker.lessons.guidance import SQL, Guidance, Tags, slug
 from context_broker.lessons.lifecycle import GENERALISING_JOB, bundle
-from context_broker.models.prompts import ask, items_in
 
-PURPOSE = "lessons"
 REPLY_TOKENS = 1_800
 
 _INSTRUCTIONS = """\
@@ -39,6 +37,9 @@ class _Advice(BaseModel):
     concepts: Tags = Field(default_factory=list)
 
 
+_REWRITE = Question(_INSTRUCTIONS, _Advice, "lessons", REPLY_TOKENS)
+
+
 def generalise(job: Job, services: Services) -> bool:
     """A rewrite that fails the check leaves the rule as it was, and is not tried again."""
     with job.connect() as session:
@@ -48,29 +49,15 @@ def generalise(job: Job, services: Services) -> bool:
         rule = waiting[0]
         where = {"user": rule.user_id, "id": rule.id}
         known = [name for (name,) in session.rows(SQL["names_known"], where)]
-    try:
-        reply = ask(
-            services,
-            model,
-            tenant=job.tenant,
-            purpose=PURPOSE,
-            instructions=_INSTRUCTIONS,
-            material=json.dumps(
-                {"lesson": rule.description, "topics": rule.tags}, ensure_ascii=False
-            ),
-            max_tokens=REPLY_TOKENS,
-        )
-        rewrites = items_in(reply, _Advice, "lessons")
-    except ModelRefused:
-        rewrites = []
+    material = json.dumps({"lesson": rule.description, "topics": rule.tags}, ensure_ascii=False)
     changes: dict[str, object] = {"origin": "personal"}
-    for each in rewrites[:1]:
-        text = " ".join(redact(each.advice).split())
+    if rewrite := _REWRITE.ask(job, services, model, f"rule {rule.id}", material):
+        text = " ".join(redact(rewrite.advice).split())
         # A name may open a sentence in one text, and show itself only in the other.
         named = (n for n in _PROPER.findall(f"{rule.description}\n{text}") if n in rule.description)
-        if not _is_personal(" ".join([text, *each.concepts]), [*known, *named]):
+        if not _is_personal(" ".join([text, *rewrite.concepts]), [*known, *named]):
             # A new id, so that an admin who read the old words cannot approve these unseen.
-            changes = {"origin": "generalised", "id": uuid4(), "tags": each.concepts}
+            changes = {"origin": "generalised", "id": uuid4(), "tags": rewrite.concepts}
             changes |= {"name": slug(text), "description": text}
     with job.commit() as tx, changing(tx, services) as change:
         if tx.rows(SQL["still_learnt"], where):

@@ -11,19 +11,17 @@ from context_broker.conversations.owners import ANONYMOUS, MISFILED, owner_of
 from context_broker.conversations.records import indexed_text
 from context_broker.core import limits
 from context_broker.core.caller import Caller
-from context_broker.core.errors import ModelRefused
 from context_broker.core.services import Services
 from context_broker.db.database import Session, queries
 from context_broker.events.outbox import changing
 from context_broker.jobs.kinds import Job
 from context_broker.lessons import outcomes, traces
+from context_broker.lessons.asking import PURPOSE, Question
 from context_broker.lessons.capability import OBSERVING
-from context_broker.lessons.generalisation import PURPOSE
 from context_broker.lessons.settings import LessonSettings
 from context_broker.lessons.traces import Decision, Prose, Trace
 from context_broker.lessons.visibility import Visibility
 from context_broker.models.language import LanguageModel
-from context_broker.models.prompts import ask, items_in
 from context_broker.protocols import wire
 
 SQL = queries(__package__, "observer.sql")
@@ -74,6 +72,9 @@ class _Observed(BaseModel):
     repeats: Texts
 
 
+_TRACE = Question(_INSTRUCTIONS, _Observed, "traces", REPLY_TOKENS)
+
+
 def observe(job: Job, services: Services) -> bool:
     model = services.models.language_model(PURPOSE)
     if model is None or not OBSERVING.is_on(services):
@@ -89,6 +90,8 @@ def observe(job: Job, services: Services) -> bool:
     if not (finished or is_full):
         return False
     through = (turn or (finished[-1] if finished else unread))[-1].sequence_number
+    if not finished:
+        job.pass_over(f"messages up to {through}", "The turn is too long to make a trace of.")
     if turn is None:
         with job.commit() as tx:
             tx.run(SQL["advance"], where | {"through": through})
@@ -168,19 +171,8 @@ def _observed(
         *({"earlier": n, "task": t.intent, "did": t.action} for n, t in enumerate(earlier, 1)),
         *({"role": s.role, "text": indexed_text(s.content, s.tool_calls)[:chars]} for s in turn),
     ]
-    try:
-        reply = ask(
-            services,
-            model,
-            tenant=job.tenant,
-            purpose=PURPOSE,
-            instructions=_INSTRUCTIONS,
-            material="\n".join(json.dumps(line, ensure_ascii=False) for line in lines),
-            max_tokens=REPLY_TOKENS,
-        )
-    except ModelRefused:  # It must not hold up the turns that follow.
-        return None
-    return next(iter(items_in(reply, _Observed, "traces")), None)
+    material = "\n".join(json.dumps(line, ensure_ascii=False) for line in lines)
+    return _TRACE.ask(job, services, model, f"message {turn[-1].sequence_number}", material)
 
 
 def _decision(seen: _Observed, turn: Sequence[_Said]) -> Decision:

@@ -6,18 +6,16 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from context_broker.core.errors import ModelRefused
 from context_broker.core.secrets import redact
 from context_broker.core.services import Services
 from context_broker.db.database import queries
 from context_broker.events.outbox import changing
 from context_broker.jobs.kinds import Job
 from context_broker.lessons import lifecycle
-from context_broker.lessons.generalisation import PURPOSE
+from context_broker.lessons.asking import Question
 from context_broker.lessons.precedents import link_next
 from context_broker.lessons.visibility import Visibility
 from context_broker.models.language import LanguageModel
-from context_broker.models.prompts import ask, items_in
 
 SQL = queries(__package__, "observer.sql")
 
@@ -44,13 +42,19 @@ class _Verdict(BaseModel):
     outcome: Literal["success", "failure", "unknown"]
 
 
+_OUTCOME = Question(_INSTRUCTIONS, _Verdict, "outcome", REPLY_TOKENS)
+
+
 def read_next(job: Job, services: Services, model: LanguageModel) -> bool:
     """Read the answer to one of a conversation's traces, and say whether there was one."""
     where = {"id": UUID(job.subject), "chars": ANSWER_CHARS}
     with job.connect() as session:
         if (trace := session.record(_Answered, SQL["answered"], where)) is None:
             return False
-    outcome = _outcome(job, services, model, trace)
+    told = {"task": trace.intent, "did": trace.action, "user_said": redact(trace.answer)}
+    material = json.dumps(told, ensure_ascii=False)
+    verdict = _OUTCOME.ask(job, services, model, f"the outcome of trace {trace.id}", material)
+    outcome = verdict.outcome if verdict else "unknown"
     everything = Visibility.of_all(services, job.tenant)
     with job.commit() as tx, changing(tx, services) as change:
         if not tx.run(SQL["stop_awaiting"], {"id": trace.id}) or outcome == "unknown":
@@ -59,20 +63,3 @@ def read_next(job: Job, services: Services, model: LanguageModel) -> bool:
     link_next(services, everything)
     lifecycle.tend(job, services)
     return True
-
-
-def _outcome(job: Job, services: Services, model: LanguageModel, trace: _Answered) -> str:
-    material = {"task": trace.intent, "did": trace.action, "user_said": redact(trace.answer)}
-    try:
-        reply = ask(
-            services,
-            model,
-            tenant=job.tenant,
-            purpose=PURPOSE,
-            instructions=_INSTRUCTIONS,
-            material=json.dumps(material, ensure_ascii=False),
-            max_tokens=REPLY_TOKENS,
-        )
-    except ModelRefused:
-        return "unknown"
-    return next((each.outcome for each in items_in(reply, _Verdict, "outcome")), "unknown")
