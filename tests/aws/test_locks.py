@@ -40,3 +40,10 @@ def test_an_expired_lease_passes_on_and_its_old_holder_cannot_release_it(locks):
     eventually(lambda: locks.acquire("acme", "job", 60))
     locks.release("acme", "job", stale)
     assert locks.acquire("acme", "job", 60) is None
+
+
+def test_only_its_holder_can_renew_a_lease(locks):
+    stale = locks.acquire("acme", "job", 0.01)
+    token = eventually(lambda: locks.acquire("acme", "job", 0.01))
+    assert locks.renew("acme", "job", token, 60) and not locks.renew("acme", "job", stale, 60)
+    assert locks.acquire("acme", "job", 60) is None

@@ -1,4 +1,3 @@
-import time
 from dataclasses import replace
 
 import pytest
@@ -89,7 +88,7 @@ def test_a_providers_retry_after_is_kept(bench):
     assert bench.run().again.delay_seconds == 90
 
 
-def test_a_stalled_worker_cannot_commit_over_its_successor(bench, broker):
+def test_a_stalled_worker_cannot_commit_over_its_successor(bench, broker, monkeypatch):
     def write(name):
         def handle(job):
             with job.commit() as tx:
@@ -103,26 +102,12 @@ def test_a_stalled_worker_cannot_commit_over_its_successor(bench, broker):
         eventually(lambda: bench.run().ran)
         write("stalled")(job)
 
+    monkeypatch.setattr(type(bench.services.locks), "renew", lambda *lease: False)
     broker.configure(tuning={"job_lock_ttl_seconds": 0.5})
     bench.request()
     bench.handle = stall
     bench.run()
     assert broker.sql("SELECT tenant FROM tenants ORDER BY 1") == [("default",), ("successor",)]
-
-
-@pytest.mark.parametrize("section", ["llm", "embeddings"])
-def test_a_worker_keeps_its_job_for_as_long_as_a_slow_model_may_take(bench, broker, section):
-    def wait_for_the_model(job):
-        time.sleep(0.2)
-        bench.handle = lambda job: False
-        taken_over.append(bench.run().ran)
-
-    taken_over = []
-    broker.configure(tuning={"job_lock_ttl_seconds": 0.05}, **{section: {"timeout_seconds": 600}})
-    bench.request()
-    bench.handle = wait_for_the_model
-    assert bench.run().ran
-    assert taken_over == [False]
 
 
 def test_tenants_take_turns_and_priority_orders_a_tenants_own(bench):

@@ -45,8 +45,6 @@ def test_secrets_reach_no_model_and_nothing_derived(broker, provider, with_model
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
-        (completion(""), "was empty"),
-        (completion("<think>still thinking", "length"), "was cut off"),
         (Reply({"unexpected": True}), "not in OpenAI's format"),
         (failure(401), "check the key in OPENAI_API_KEY"),
     ],
@@ -63,6 +61,16 @@ def test_a_failing_model_shows_and_no_chunk_is_skipped(broker, provider, tiered,
     provider.routes[CHAT] = lambda body: completion("Recovered.")
     assert broker.call("jobs_retry")["retried"] == 1
     assert broker.settle()["failed"] == 0
+    assert broker.retrieve(window)["context_tiers"]["chunk_summaries"]["first_sequence"] == 1
+
+
+@pytest.mark.parametrize("reply", [completion(""), completion("It", "length"), failure(400)])
+def test_a_chunk_that_the_model_cannot_summarise_is_passed_over(broker, provider, tiered, reply):
+    provider.routes[CHAT] = lambda body: reply
+    window = tiered(chatter(100), max_retries=1)
+    status = broker.settle()
+    assert status["failed"] == 0
+    assert any("summary of messages 1 to" in each["item"] for each in status["passed_over"])
     assert broker.retrieve(window)["context_tiers"]["chunk_summaries"]["first_sequence"] == 1
 
 
