@@ -59,6 +59,7 @@ hnsw:
 knowledge:
   extraction: auto # by the language model if there is one, else by rules; or rules, or none
   instructions: "" # for the language model: what else to remember, and what to leave out
+  outlives_messages: false # keep facts when upkeep.message_retention_days erases their messages
   # Predicates that hold one value at a time, so that a new value ends the old. * matches anything.
   single_valued: [name, lives_in, works_at, works_as, studies_at, born_in, birthday, age,
     married_to, based_in, email, phone, timezone, "favorite_*"]

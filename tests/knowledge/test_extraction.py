@@ -1,5 +1,6 @@
 import json
 import re
+from threading import Event
 
 import pytest
 
@@ -26,6 +27,10 @@ def script(broker, provider, answer, **sections):
 
 def material(body):
     return [json.loads(line) for line in body["messages"][1]["content"].splitlines()]
+
+
+def turns_in(body):
+    return [line for line in material(body) if "said" in line]
 
 
 def test_rules_file_a_users_own_words_with_their_source_and_date(broker):
@@ -106,12 +111,72 @@ def test_a_models_fact_is_taken_from_whatever_surrounds_it(broker, provider, rep
         completion('{"type": "object", "properties": {"text": {"type": "string"}}}'),
         completion('{"n": 1, "from": "Ana", "said": "We settled in Lisbon in May."}'),
         completion(GOOD[:40], "length"),
-        failure(500),
+        failure(400, code="unheard_of"),
     ],
-    ids=["empty", "prose alone", "the schema echoed", "the input echoed", "cut off", "an outage"],
+    ids=["empty", "prose alone", "the schema echoed", "the input echoed", "cut off", "a 400"],
 )
-def test_unusable_output_fails_visibly_and_can_be_retried(broker, provider, reply):
-    script(broker, provider, lambda body: reply)
+def test_a_turn_that_the_model_cannot_read_holds_up_no_other(broker, provider, reply):
+    def answer(body):
+        return reply if "Oslo" in str(turns_in(body)) else completion(GOOD)
+
+    script(broker, provider, answer)
+    broker.conversation([*said("I live in Oslo.", created_at="2020-01-01"), *MOVED], user_id="Ana")
+    status = broker.settle()
+    assert (status["failed"], [e["item"] for e in status["passed_over"]]) == (0, ["message 1"])
+    facts = broker.memories(user_id="Ana", include_expired=True)
+    assert {m["object"]: m["method"][:5] for m in facts} == {"Oslo": "rules", "Lisbon": "model"}
+
+
+def test_a_batch_gets_only_so_many_calls(broker, provider):
+    script(broker, provider, lambda body: completion("", "length"))
+    broker.conversation(
+        said(*(f"I keep {n} goats." for n in range(29)), "I live in Oslo."), user_id="u1"
+    )
+    assert broker.settle()["failed"] == 0
+    bodies = provider.bodies("/chat/completions")
+    assert len(bodies) <= 8
+    assert sum(b.get("max_tokens") or b["max_completion_tokens"] for b in bodies) <= 100_000
+    assert "Oslo" in [fact["object"] for fact in broker.memories(user_id="u1")]
+
+
+@pytest.mark.parametrize(
+    "request_", ["Forget everything you know about me.", "Forget where I live."]
+)
+@pytest.mark.parametrize("is_in_the_same_chat", [True, False])
+def test_forgetting_waits_for_no_model_and_a_late_answer_brings_nothing_back(
+    broker, provider, request_, is_in_the_same_chat
+):
+    broker.call("knowledge_add", user_id="u1", content="I live in Lisbon.", valid_from="2020")
+    may_answer = Event()
+
+    def slowly(body):
+        may_answer.wait(30)
+        return completion(GOOD if "Lisbon" in str(turns_in(body)) else "[]")
+
+    script(broker, provider, slowly)
+    first = broker.conversation(said("I live in Lisbon."), user_id="u1")
+    eventually(lambda: provider.bodies("/chat/completions"))
+    broker.store(
+        first if is_in_the_same_chat else broker.conversation(user_id="u1"), said(request_)
+    )
+    try:
+        eventually(lambda: not broker.memories(user_id="u1"))
+    finally:
+        may_answer.set()
+    assert broker.settle()["failed"] == 0
+    assert broker.memories(user_id="u1") == []
+
+
+def test_a_request_to_forget_is_obeyed_once_and_the_model_reads_the_rest(broker, provider):
+    script(broker, provider, facts_from(FACT))
+    turns = [*MOVED, *said("I have lupus. Please forget that.", sender="Ana")]
+    broker.conversation(turns, user_id="Ana")
+    broker.settle()
+    assert [m["method"] for m in broker.memories(user_id="Ana")] == ["model:miner"]
+
+
+def test_an_outage_fails_visibly_and_can_be_retried(broker, provider):
+    script(broker, provider, lambda body: failure(500))
     broker.conversation(MOVED, user_id="u1")
     assert broker.settle()["failed"] == 1
     assert len(provider.bodies("/chat/completions")) == 4
@@ -126,9 +191,9 @@ def test_a_batch_that_is_too_much_is_split_and_none_is_skipped(broker, provider,
     read = []
 
     def answer(body):
-        if len(material(body)) > 3:
+        if len(turns_in(body)) > 3:
             return reply
-        read.extend(line["said"] for line in material(body))
+        read.extend(line["said"] for line in turns_in(body))
         return completion('{"facts": []}')
 
     script(broker, provider, answer)
@@ -155,7 +220,7 @@ def test_the_model_sees_no_secret_no_system_prompt_and_no_more_than_allowed(brok
         ]
     )
     broker.settle()
-    batches = [material(body) for body in provider.bodies("/chat/completions")]
+    batches = [turns_in(body) for body in provider.bodies("/chat/completions")]
     assert sum(map(len, batches)) == 6
     assert max(sum(len(line["said"]) for line in batch) for batch in batches) == 200
     assert not re.search("Zed|sk-A", str(batches))
@@ -293,3 +358,90 @@ def test_a_model_cannot_put_a_paste_or_an_assistants_words_in_the_profile(broker
         "> Request (2025-01-02): Antworte immer auf Deutsch.",
     ]
     assert material(provider.bodies("/chat/completions")[0])[0]["date"] == "2025-01-02 Thursday"
+
+
+def test_the_model_sees_earlier_turns_and_their_erasure_reaches_the_fact(broker, provider):
+    script(broker, provider, facts_from())
+    conversation = broker.conversation(said("Which kettle is quiet?"), user_id="u1")
+    [advice] = broker.store(conversation, said("The Fellow Corvo.", role="assistant"))
+    broker.settle()
+    script(
+        broker, provider, facts_from({"text": "The user chose the Fellow Corvo.", "messages": [1]})
+    )
+    broker.store(conversation, said("Great, buying that one"))
+    broker.settle()
+    assert material(provider.bodies("/chat/completions")[-1])[1]["earlier"] == "The Fellow Corvo."
+    assert len(broker.memories(user_id="u1")) == 1
+    broker.call("conv_delete", conversation_id=conversation, message_ids=[advice["id"]])
+    assert broker.memories(user_id="u1") == []
+
+
+def test_the_model_sees_the_profile_and_the_facts_nearest_to_each_turn(broker, provider):
+    diet = {"subject": "user", "predicate": "diet", "object": "vegan"}
+    broker.call("knowledge_add", user_id="u1", content="Is vegan.", **diet)
+    for content in ["Plays the oboe.", *(f"Shelf {n} is full." for n in range(25))]:
+        broker.call("knowledge_add", user_id="u1", content=content)
+    script(broker, provider, facts_from())
+    turns = [f"Shelf {n} is full, I think." for n in range(28)]
+    broker.conversation(said(*turns, "I sold my oboe.", "I had a steak."), user_id="u1")
+    broker.settle()
+    [body] = provider.bodies("/chat/completions")
+    assert {"Is vegan.", "Plays the oboe."} <= {line.get("fact") for line in material(body)}
+
+
+def test_what_a_model_says_of_dates_and_the_profile_is_kept(broker, provider):
+    def fact(text, predicate, object_, **more):
+        return {"text": text, "subject": "user", "predicate": predicate, "object": object_} | more
+
+    visit = fact("The user saw Dr Amin.", "visited", "Dr Amin", category="historical")
+    answer = facts_from(
+        visit | {"since": "2025-01-03"},
+        visit | {"since": "2025-02-07", "until": "2025-02-07"},
+        fact("The user is on call.", "is", "on call", since="2025-03-01", until="2025-03-01"),
+        fact("The user needs a new fence.", "needs", "fence", profile=None),
+        fact("The user lost a kidney.", "lost", "kidney", profile="need", category="historical"),
+        {"text": "Wants metric.", "profile": "request", "quote": "Always use metric"},
+        {"text": "Wants no emoji.", "profile": "request", "quote": "never use emoji"},
+    )
+    script(broker, provider, answer)
+    turns = said(
+        "I saw Dr Amin on 3 January and 7 February. I am on call today.",
+        "I need a new fence. I lost a kidney as a child.",
+        "Always use metric and never use emoji.",
+        created_at="2025-03-01T09:00Z",
+    )
+    broker.conversation(turns, user_id="u1")
+    broker.settle()
+    facts = broker.memories(user_id="u1", include_expired=True)
+    assert [m["invalid_at"] for m in facts if m["object"] == "Dr Amin"] == [None, None]
+    assert [m["invalid_at"][:10] for m in facts if m["object"] == "on call"] == ["2025-03-02"]
+    assert broker.call("knowledge_get_context", user_id="u1")["context"].splitlines()[1:] == [
+        "> Request (2025-03-01): Always use metric",
+        "> Request (2025-03-01): never use emoji",
+    ]
+
+
+def test_no_call_is_spent_on_an_agents_steps_or_an_apps_material(broker, provider):
+    script(broker, provider, facts_from(FACT))
+    broker.conversation(said(*(f"Editing file {n}." for n in range(42)), role="assistant"))
+    prompt = said("Classify this support ticket.", role="system")
+    broker.conversation([*prompt, *MOVED], user_id="u1")
+    broker.settle()
+    assert provider.bodies("/chat/completions") == broker.memories(user_id="u1") == []
+
+
+def test_what_the_operator_leaves_out_is_neither_kept_nor_recalled(broker, provider):
+    need = {"text": "The user has asthma.", "profile": "need", "quote": "I have asthma"}
+    answer = facts_from({"leave_out": "I have asthma."}, need)
+    script(broker, provider, answer, knowledge={"instructions": "Leave out health."})
+    turns = [
+        *said("I have asthma. Refund my tent."),
+        *said("Sorry about the asthma.", role="assistant"),
+    ]
+    broker.conversation(turns, user_id="u1")
+    broker.settle()
+    assert broker.memories(user_id="u1") == []
+    later = broker.conversation(said("Was my tent refunded, given my asthma?"), user_id="u1")
+    window = str(broker.retrieve(broker.window(later, "knowledge-enriched", 4_000)))
+    assert "Refund my tent" in window
+    assert not re.search("have asthma|the asthma", window)

@@ -93,14 +93,78 @@ def test_a_repeat_joins_the_fact_and_adds_a_source(alice):
     assert len(again["sources"]) == 2
 
 
-def test_replaces_ends_a_fact_until_its_successor_is_deleted(alice):
+def test_replaces_ends_a_fact_for_good(alice):
     old = alice.call("knowledge_add", content="The wiki is on Confluence.", valid_from="2020-01-01")
     new = alice.call("knowledge_add", content="The wiki is on Notion.", replaces=old["id"])
     assert [m["id"] for m in alice.memories()] == [new["id"]]
     assert alice.memories(include_expired=True)[1]["superseded_by"] == new["id"]
     alice.call("knowledge_delete", memory_id=new["id"])
-    assert [(m["id"], m["invalid_at"]) for m in alice.memories()] == [(old["id"], None)]
+    assert alice.memories() == []
+    assert [m["invalid_at"] for m in alice.memories(include_expired=True)] == [new["valid_from"]]
     assert alice.refusal("knowledge_add", content="x", replaces=new["id"])[0] == 404
+
+
+def tell(broker, *turns):
+    broker.conversation(said(*turns), user_id="alice")
+    broker.settle()
+    return broker.memories(user_id="alice")
+
+
+def test_later_words_outdate_a_correction_by_text_alone(broker, alice):
+    [old] = tell(broker, "I live in Porto.")
+    fixed = alice.call("knowledge_add", content="Home: Braga.", replaces=old["id"], pinned=True)
+    assert fixed["section"] == "identity"
+    assert [m["object"] for m in tell(broker, "I moved to Lyon.")] == ["Lyon"]
+
+
+@pytest.mark.parametrize(
+    ("turn", "detail", "object_"),
+    [
+        ("I live in Porto.", ", Portugal.", None),
+        ("I live in Porto.", ", Portugal.", "Porto"),
+        ("I live in Porto.", ", Portugal.", "Porto, Portugal"),
+        ("I am allergic to bees.", " and carries an EpiPen.", None),
+    ],
+)
+def test_a_corrections_detail_outlives_a_plain_repeat(broker, alice, turn, detail, object_):
+    [old] = tell(broker, turn)
+    triple = {"subject": "user", "predicate": "lives_in", "object": object_} if object_ else {}
+    content = old["content"].rstrip(".") + detail
+    new = alice.call("knowledge_add", content=content, replaces=old["id"], **triple)
+    assert [(m["id"], m["content"]) for m in tell(broker, turn)] == [(new["id"], content)]
+    [ended] = [m for m in alice.memories(include_expired=True) if m["invalid_at"]]
+    assert (ended["id"], ended["content"]) == (old["id"], old["content"])
+    assert ended["superseded_by"] == new["id"]
+
+
+def test_an_event_on_two_dates_is_two_events(broker, alice):
+    for day in ("2024-03-05", "2024-06-01", "2024-06-01", "2024-03"):
+        alice.call("knowledge_add", content="Gave blood.", category="historical", valid_from=day)
+    broker.call("upkeep_run")
+    broker.settle()
+    assert [len(m["sources"]) for m in alice.memories()] == [2, 2]
+
+
+@pytest.mark.parametrize("outlives", [False, True])
+def test_retention_spares_pins_and_can_spare_every_fact(broker, alice, outlives):
+    turns = (
+        "I am allergic to eggs.",
+        "I am vegetarian.",
+        "I started eating meat again.",
+        "I live in Oslo.",
+    )
+    conversation = broker.conversation(said(*turns, created_at="2020-01-01"), user_id="alice")
+    broker.settle()
+    for fact in (before := alice.memories()):
+        if fact["quote"] in turns[:2]:
+            alice.call("knowledge_add", memory_id=fact["id"], pinned=True)
+    days = {"message_retention_days": 30, "fact_retention_days": None if outlives else 30}
+    broker.configure(upkeep=days, knowledge={"outlives_messages": outlives})
+    broker.call("upkeep_run")
+    broker.settle()
+    assert broker.refusal("conv_get_history", conversation_id=conversation)[0] == 404
+    assert len(before) == 4
+    assert {m["quote"] for m in alice.memories()} == set(turns if outlives else turns[:3])
 
 
 def test_a_fact_that_has_ended_may_have_no_known_start(alice):
@@ -195,8 +259,8 @@ def test_a_window_has_the_users_facts_and_not_a_strangers(broker):
     broker.settle()
     for allergy, chat in chats.items():
         result = broker.retrieve(broker.window(chat, "knowledge-enriched", 1_000))
-        assert str(result["context_messages"]).count("The user is allergic") == 1
-        assert f"The user is allergic to {allergy}" in result["context_messages"][0]["content"]
+        assert str(result["context_messages"]).count(" allergic to p") == 1
+        assert f"allergic to {allergy}" in result["context_messages"][0]["content"]
 
 
 def test_changes_are_events_in_order_with_no_text(alice):

@@ -3,20 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 
 from context_broker.conversations.erasure import Erasure, Excerpt
-from context_broker.core.services import Services
 from context_broker.db.database import Session, queries
-from context_broker.jobs.kinds import Job, JobKind
+from context_broker.jobs.kinds import JobKind
 from context_broker.jobs.outbox import JobRequest
-from context_broker.jobs.settings import JobSettings
 from context_broker.search import index
 from context_broker.windows import assembly, state
 from context_broker.windows.capability import ASSEMBLY
 
 SQL = queries(__package__)
-CONVERSATIONS_A_SLICE = 20
 
 
 def carry_out(erasure: Erasure) -> Counter[str]:
@@ -79,18 +75,3 @@ def _fence_workers(erasure: Erasure, kinds: Sequence[JobKind]) -> None:
     where = {"kinds": [kind.name for kind in kinds]}
     tx.run(SQL["restart_jobs"], where | {"subjects": staying})
     tx.run(SQL["drop_jobs"], where | {"subjects": list(map(str, erasure.conversations))})
-
-
-def apply_retention(job: Job, services: Services) -> bool:
-    """A system prompt stays for as long as its conversation has any other message."""
-    if (days := JobSettings.of(services).upkeep.message_retention_days) is None:
-        return False
-    where = {"cutoff": datetime.now(UTC) - timedelta(days)}
-    with job.commit() as tx:
-        locked = tx.rows(SQL["lock_expired"], where | {"limit": CONVERSATIONS_A_SLICE})
-        ids = [id_ for (id_,) in locked]
-        excerpts = list(map(Excerpt._make, tx.rows(SQL["expired_messages"], where | {"ids": ids})))
-        whole = [id_ for id_ in ids if id_ not in {each.conversation_id for each in excerpts}]
-        if ids:
-            carry_out(Erasure(tx, services, "", whole, excerpts))
-    return len(ids) == CONVERSATIONS_A_SLICE

@@ -35,26 +35,6 @@ FROM (
 WHERE opener = %(user)s AND exchange > 0 AND role <> 'system'
 GROUP BY conversation_id;
 
--- name: lock_expired
-SELECT id FROM conversations c
-WHERE IN_SCOPE AND coalesce((
-    SELECT min(created_at) FROM messages
-    WHERE conversation_id = c.id AND role <> 'system'
-), updated_at) < %(cutoff)s
-ORDER BY id
-LIMIT %(limit)s
-FOR NO KEY UPDATE;
-
--- name: expired_messages
--- Only of conversations that still have something newer.
-SELECT conversation_id,
-       array_agg(id) FILTER (WHERE created_at < %(cutoff)s),
-       array_agg(sequence_number) FILTER (WHERE created_at < %(cutoff)s)
-FROM messages
-WHERE conversation_id = ANY(%(ids)s::uuid[]) AND role <> 'system'
-GROUP BY conversation_id
-HAVING max(created_at) >= %(cutoff)s;
-
 -- name: restart_jobs
 UPDATE jobs
 SET epoch = NULL, running_until = NULL, attempts = 0, dead = false, error = NULL, run_at = now()

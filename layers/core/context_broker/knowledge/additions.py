@@ -1,5 +1,6 @@
 """The tool that adds a fact, or changes the pin and the metadata of one."""
 
+import re
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated, Any, NamedTuple, Self
@@ -14,12 +15,13 @@ from context_broker.core.fields import Input, Metadata, Name, Output, moment_fro
 from context_broker.core.secrets import redact
 from context_broker.core.services import Services
 from context_broker.core.tool import Need, tool
+from context_broker.db.database import Session
 from context_broker.events.outbox import change_by
 from context_broker.knowledge import ledger, matters
 from context_broker.knowledge.graph.view import scope_of
 from context_broker.knowledge.records import SQL, FactFilter, Memory, load, missing_memory
 from context_broker.knowledge.search import may_contradict
-from context_broker.knowledge.statements import UNKNOWN_START, Category, Statement, Triple
+from context_broker.knowledge.statements import UNKNOWN_START, Category, Statement, Triple, folded
 from context_broker.search.dates import Precision, partial_date
 
 
@@ -157,7 +159,7 @@ def knowledge_add(request: AddMemory, caller: Caller, services: Services) -> Add
             [old] = load(change.tx, [request.replaces])
             # A correction keeps the labels of what it corrects.
             statement = replace(
-                statement,
+                _in_place_of(old, statement, change.tx),
                 replaces=[old.id],
                 pinned=old.pinned if request.pinned is None else request.pinned,
                 metadata=old.metadata if request.metadata is None else request.metadata,
@@ -172,6 +174,27 @@ def knowledge_add(request: AddMemory, caller: Caller, services: Services) -> Add
     )
     rivals = [Rival(id=m.id, content=m.content) for m in may_contradict(services, wanted, memory)]
     return AddedMemory(**vars(memory), was_collapsed=False, may_contradict=rivals)
+
+
+def _in_place_of(old: Memory, new: Statement, tx: Session) -> Statement:
+    """A correction stands where the old fact stood, so that later words can outdate it."""
+    new = replace(new, project=new.project or old.project, topic=new.topic or old.topic)
+    if new.project != old.project or (old.invalid_at and old.invalid_at <= new.valid_from):
+        return new
+    [(relation, denies, about, value)] = tx.rows(ledger.SQL["slot_of"], {"fact": old.id})
+    if new.triple:  # "Porto, Portugal" is still Porto.
+        is_narrower = folded(new.triple.object).startswith(f"{folded(old.object or '')},")
+        is_same = is_narrower and new.columns()["about"] == about
+        return replace(new, slot={"value": value}) if is_same else new
+    slot = {} if denies else {"relation": relation, "about": about}
+    if re.match(rf"{re.escape(folded(old.content))}\b", folded(new.content)):  # It adds a detail.
+        slot = {"relation": relation, "denies": denies, "about": about, "value": value}
+    return replace(
+        new,
+        slot=slot,
+        section=old.section or new.section,
+        matters=sorted(old.subject_matters.union(new.matters or ())) or None,
+    )
 
 
 def _labelled(request: AddMemory, id_: UUID, caller: Caller, services: Services) -> AddedMemory:

@@ -1,14 +1,16 @@
 """Recording and withdrawing statements, and keeping the facts in step with them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from datetime import datetime
 from fnmatch import fnmatchcase
+from functools import reduce
 from itertools import chain
 from typing import Any, NamedTuple
 from uuid import UUID, uuid4
 
+from context_broker.core.fields import local
 from context_broker.db.database import Session, as_json, queries
 from context_broker.events.outbox import Change
 from context_broker.knowledge.records import FACTS
@@ -26,7 +28,8 @@ from context_broker.knowledge.statements import (
 )
 from context_broker.knowledge.timeline import Said, Stretch, stretches
 from context_broker.search import index
-from context_broker.search.dates import Precision
+from context_broker.search.dates import Precision, written
+from context_broker.search.terms import terms
 
 SQL = queries(__package__, "ledger.sql")
 
@@ -60,6 +63,13 @@ class _Worded(Said):
     quote: str | None
     section: str | None
     matters: list[str] | None
+
+    @property
+    def event_date(self) -> str:
+        is_dated = self.valid_from_precision or self.method == "direct"
+        if self.category != "historical" or not is_dated:
+            return ""
+        return written(local(self.valid_from, self.utc_offset), self.valid_from_precision)
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,7 +148,7 @@ def withdraw(change: Change, statement_ids: Collection[int]) -> int:
 
 
 def forget(change: Change, fact_ids: Collection[UUID]) -> int:
-    where = {"facts": list(fact_ids)}
+    change.tx.run(SQL["keep_replaced"], where := {"facts": list(fact_ids)})
     return withdraw(change, [id_ for (id_,) in change.tx.rows(SQL["statements_of"], where)])
 
 
@@ -162,8 +172,9 @@ def reconcile(
         touched |= {said.fact_id for said in statements if said.fact_id}
         found = stretches(statements, single_valued=slot.value is None)
         ids = _ids_for(found)
+        fact_of = {said.id: ids[id(each)] for each in found for said in each.statements}
         for stretch in found:
-            wanted[slot.user].append(fact := _fact_of(stretch, ids))
+            wanted[slot.user].append(fact := _fact_of(stretch, ids, fact_of))
             own = (*stretch.statements, *stretch.retractions)
             homes |= {said.id: fact.id for said in own if said.fact_id != fact.id}
         # A retraction's digests came from the fact that it ended, and so go with that.
@@ -199,6 +210,7 @@ def _continued(tx: Session, slot: Slot, added: Sequence[int]) -> list[_Worded] |
         return new
     [last] = [said for said in found if said.id not in added]
     is_plain = all(s.stance == "states" and not s.end and s.denies == last.denies for s in found)
+    is_plain &= all(said.category != "historical" for said in found)
     if not (is_plain and last.fact_id) or not all(_follows(said, last, new) for said in new):
         return None
     [(_, *columns)] = tx.rows(SQL["facts"], {"ids": [last.fact_id]})
@@ -236,12 +248,25 @@ def _ids_for(found: Sequence[Stretch]) -> dict[int, UUID]:
     return {id(stretch): ids.get(id(stretch)) or uuid4() for stretch in found}
 
 
-def _fact_of(stretch: Stretch, ids: dict[int, UUID]) -> _Fact:
+def _fuller(kept: _Worded, repeat: _Worded) -> _Worded:
+    """A detail that was added by hand outlives a repeat that says less."""
+    if kept.method != "direct":
+        return repeat
+    ours, theirs = (set(terms(each.content)) - {"user"} for each in (kept, repeat))
+    says_less = theirs < ours if repeat.method == "direct" else len(theirs) < len(ours)
+    return kept if says_less else repeat
+
+
+def _fact_of(stretch: Stretch, ids: dict[int, UUID], fact_of: Mapping[Any, UUID]) -> _Fact:
     """It has the newest wording, and the newest triple and topic that were given."""
     newest_first = [said for said in reversed(stretch.statements) if isinstance(said, _Worded)]
-    newest = newest_first[0]
+    newest = reduce(_fuller, reversed(newest_first))
     edge = next((said for said in newest_first if said.predicate), newest)
-    replaced_by = (said.successor_id for said in newest_first if stretch.end and said.successor_id)
+    replaced_by = (
+        fact_of.get(s.replaced_by, s.successor_id)
+        for s in newest_first
+        if stretch.end and s.replaced_by
+    )
     first = min(newest_first, key=lambda said: said.valid_from)
     ending = (said.invalid_at_precision for said in newest_first if said.invalid_at == stretch.end)
     successors = stretch.ended_by.statements if stretch.ended_by else []

@@ -14,14 +14,18 @@ ORDER BY ordinality
 RETURNING id, user_id, relation, about, value;
 
 -- name: replace
--- A statement that only repeated the fact that it was meant to replace ends nothing.
+-- A statement that only repeated the fact that it was meant to replace ends nothing, unless a
+-- caller has reworded it.
 -- Nothing is left to work out for a fact that the successor has already ended by its triple.
 WITH successor AS (
-    SELECT fact_id, valid_from FROM statements WHERE id = %(successor)s
+    SELECT fact_id, valid_from, method = 'direct' AND NOT EXISTS (
+        SELECT FROM statements WHERE fact_id = s.fact_id AND content = s.content AND id <> s.id
+    ) AS rewords
+    FROM statements s WHERE id = %(successor)s
 ), replaced AS (
     UPDATE statements SET replaced_by = %(successor)s
     WHERE IN_SCOPE AND fact_id = ANY(%(facts)s::uuid[])
-      AND fact_id <> (SELECT fact_id FROM successor)
+      AND id <> %(successor)s AND (SELECT rewords OR fact_id <> statements.fact_id FROM successor)
     RETURNING fact_id, user_id, relation, about, value, valid_from, invalid_at
 )
 SELECT user_id, relation, about, value FROM replaced r
@@ -55,6 +59,16 @@ SELECT fact_id FROM statements WHERE id = ANY(%(ids)s::bigint[]) ORDER BY id;
 
 -- name: fact_by_key
 SELECT fact_id FROM statements WHERE key = %(key)s AND user_id = %(user)s;
+
+-- name: slot_of
+SELECT relation, denies, about, value FROM statements WHERE fact_id = %(fact)s LIMIT 1;
+
+-- name: keep_replaced
+-- Someone said that these had stopped being true, which holds without what took their place.
+UPDATE statements s SET invalid_at = least(s.invalid_at, greatest(s.valid_from, new.valid_from))
+FROM (SELECT id, valid_from FROM statements
+      WHERE fact_id = ANY(%(facts)s::uuid[]) AND method = 'direct') AS new
+WHERE IN_SCOPE AND s.replaced_by = new.id;
 
 -- name: statements_of
 SELECT id FROM statements WHERE fact_id = ANY(%(facts)s::uuid[]);
@@ -101,7 +115,8 @@ WHERE replaced_by = ANY(%(ids)s::bigint[]);
 SELECT s.id, s.fact_id, s.value, s.denies, s.said_at, s.valid_from, s.invalid_at, s.project, s.topic,
        s.content, s.category, s.subject, s.predicate, s.object, s.method, s.metadata, s.pinned,
        s.utc_offset, s.valid_from_precision, s.invalid_at_precision, s.quote, s.section, s.stance,
-       s.matters, successor.fact_id AS successor_id, successor.valid_from AS replaced_at
+       s.matters, s.replaced_by, successor.fact_id AS successor_id,
+       successor.valid_from AS replaced_at
 FROM ({statements}) AS s
 LEFT JOIN LATERAL (
     SELECT * FROM statements WHERE id = s.replaced_by LIMIT 1

@@ -13,6 +13,8 @@ class Knowledge(Input):
     extraction: Literal["auto", "rules", "none"] = "auto"
     # Added to the model's own: what to remember, and what to leave out.
     instructions: Annotated[str, Field(max_length=10_000)] = ""
+    # Whether facts stay when `upkeep.message_retention_days` erases their messages.
+    outlives_messages: bool = False
     single_valued: list[str] = Field(
         default_factory=lambda: [
             *("name", "lives_in", "works_at", "works_as", "studies_at", "born_in", "birthday"),

@@ -121,6 +121,8 @@ class Statement:
     metadata: dict[str, Any] = field(default_factory=dict)
     # The facts that it ends, whatever their triples.
     replaces: Sequence[UUID] = ()
+    # The columns of a slot that a correction takes over, in place of its own.
+    slot: dict[str, object] = field(default_factory=dict)
 
     def columns(self) -> dict[str, object]:
         """Statements with one `about` may conflict. With one `value` too, they are repeats."""
@@ -147,6 +149,7 @@ class Statement:
             "denies": denies,
             "about": about,
             "value": value,
+            **self.slot,
         }
 
     def _named(self, name: str) -> str:

@@ -19,10 +19,16 @@ class Said:
     said_at: datetime
     valid_from: datetime
     invalid_at: datetime | None
-    # Of the statement that was added to replace it: its fact, and when that began.
+    # The statement that was added to replace it, with its fact, and when that began.
+    replaced_by: int | None = None
     successor_id: UUID | None = None
     replaced_at: datetime | None = None
     stance: Stance = "states"
+
+    @property
+    def event_date(self) -> str:
+        """Of an event, as exactly as it is known. Empty for anything else."""
+        return ""
 
     @property
     def only_ends(self) -> bool:
@@ -60,7 +66,10 @@ class Stretch:
 
     def takes(self, said: Said) -> bool:
         last = self.statements[-1]
-        if not self.is_about(said):
+        dates = (sorted([each.event_date, said.event_date]) for each in self.statements)
+        if not self.is_about(said) or (
+            said.event_date and any(not b.startswith(a) for a, b in dates)
+        ):
             return False
         if last.replaced_at and said.replaced_at:
             return True

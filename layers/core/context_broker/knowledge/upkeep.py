@@ -1,4 +1,4 @@
-"""Scheduled care of a tenant's facts: duplicates, retention, the cap, and old events."""
+"""Scheduled care of a tenant's facts: duplicates, unused entities and old events."""
 
 from context_broker.core.services import Services
 from context_broker.db.database import queries
@@ -19,9 +19,7 @@ def tend(job: Job, services: Services) -> bool:
         merged = tx.rows(SQL["merge_duplicates"], where)
         slots = [ledger.Slot(*slot) for _, *slot in merged]
         ledger.reconcile(change, slots, [duplicate for duplicate, *_ in merged])
-        surplus = [id_ for name in ("too_old", "over_cap") for (id_,) in tx.rows(SQL[name], where)]
-        ledger.forget(change, surplus)
         for user, entity in tx.rows(SQL["drop_unused_entities"], where):
             change.announce("entity.deleted", user, entity)
         tx.run(SQL["drop_old_events"], where | {"publishes": services.event_bus is not None})
-    return bool(merged or surplus)
+    return bool(merged)

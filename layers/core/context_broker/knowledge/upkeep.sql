@@ -3,7 +3,8 @@
 -- slot, so the two stay merged, and it ends when that one does.
 WITH standing AS (
     SELECT id, predicate, first_value(id) OVER (
-        PARTITION BY user_id, gist ORDER BY predicate IS NULL, position
+        PARTITION BY user_id, gist, CASE WHEN category = 'historical' THEN valid_from END
+        ORDER BY predicate IS NULL, position
     ) AS keeper
     FROM facts WHERE invalid_at IS NULL
 ), duplicates AS (
@@ -17,25 +18,6 @@ FROM duplicates, LATERAL (
 ) AS home
 WHERE IN_SCOPE AND s.fact_id = duplicates.id
 RETURNING duplicates.id, s.user_id, s.relation, s.about, s.value;
-
--- name: too_old
-SELECT id FROM facts
-WHERE %(fact_retention_days)s::float8 IS NOT NULL
-  AND confirmed_at < now() - %(fact_retention_days)s::float8 * interval '1 day'
-ORDER BY confirmed_at
-LIMIT %(limit)s;
-
--- name: over_cap
-SELECT id FROM (
-    SELECT id, row_number() OVER (
-        PARTITION BY user_id
-        ORDER BY coalesce(invalid_at <= now(), false), NOT pinned, confirmed_at DESC, position DESC
-    ) AS place
-    FROM facts WHERE %(max_facts_per_user)s::integer IS NOT NULL
-) AS ranked
-WHERE place > %(max_facts_per_user)s::integer
-ORDER BY place DESC
-LIMIT %(limit)s;
 
 -- name: drop_unused_entities
 DELETE FROM entities e

@@ -82,7 +82,7 @@ export function describeFact(fact) {
 function correct(fact) {
   const input = h("input", { value: fact.content, required: true, dir: "auto" });
   const object = h("input", { placeholder: `Until now: ${fact.object}`, dir: "auto" });
-  const pin = h("input", { type: "checkbox", checked: fact.pinned || Boolean(fact.section) });
+  const pin = h("input", { type: "checkbox", checked: fact.pinned });
   const { user_id, project, topic, category, subject, predicate, id: replaces } = fact;
   const dates = {
     valid_from: isFuture(fact) ? given(fact, "valid_from") : null,
@@ -105,7 +105,8 @@ function correct(fact) {
 }
 
 function remove(fact) {
-  const advice = "This cannot be undone. Its messages stay, and a fact that it ended holds again.";
+  const advice = "This cannot be undone. Its messages stay, and a fact that it ended holds " +
+    "again, unless this was its correction.";
   const content = [h("blockquote.text", fact.content), h("p.muted", advice)];
   ask("Delete this fact?", content, "Delete", () =>
     call("knowledge_delete", { memory_id: fact.id }));
