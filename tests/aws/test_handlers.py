@@ -79,7 +79,8 @@ def test_a_write_survives_a_lost_send_and_the_sweep_recovers_its_jobs(wiring, st
     assert gateway.call("conv_retrieve_context", **window)["warnings"] == []
 
 
-def test_a_stalled_holders_commit_is_refused(gateway, wiring, start, provider, sql):
+def test_a_stalled_holders_commit_is_refused(gateway, wiring, start, provider, sql, monkeypatch):
+    monkeypatch.setattr("context_broker.backends.aws.dynamodb.DynamoLocks.renew", lambda *_: False)
     tuning = {"assembly_lock_ttl_seconds": 1}
     configure(wiring, yaml.safe_dump({"llm": provider.settings(), "tuning": tuning}))
     stalled, resume = threading.Event(), threading.Event()

@@ -147,7 +147,7 @@ def test_one_text_that_the_embedder_refuses_costs_no_other_its_vector(broker, pr
     assert [each["subject"] for each in status["passed_over"]] == [conversation]
     assert status["failed"] == 0 and broker.health()["status"] == "healthy"
     assert broker.with_key("other").call("jobs_status")["passed_over"] == []
-    broker.call("conv_delete_conversation", conversation_id=conversation)
+    broker.sql("DELETE FROM conversations")
     assert broker.call("jobs_status")["passed_over"] == []
 
 
