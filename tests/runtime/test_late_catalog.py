@@ -40,7 +40,7 @@ def test_every_declared_path_leads_to_a_thing_of_that_name():
     for things in (CATALOG.tools, CATALOG.jobs):
         assert [each.name for each in things.values()] == list(things)
     assert [kind.name for kind in CATALOG.after_messages] == [
-        *("embedding", "assembly", "extraction", "observing")
+        *("embedding", "assembly", "extraction", "observing", "forgetting_requests")
     ]
 
 
