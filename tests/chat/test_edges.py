@@ -124,7 +124,7 @@ def test_a_chat_is_told_once_that_a_fact_has_ended(broker, provider):
         broker.settle()
         app.say(f"Tell me joke {len(app.history)}.")
     app.say("One more.")
-    assert str(model.accepted[-1]).count("No longer true: The user works at Acme") == 1
+    assert str(model.accepted[-1]).count('No longer true: The user said: "I work at Acme."') == 1
 
 
 def test_a_changed_deferred_tool_is_shown_as_it_was_sent(broker, provider):

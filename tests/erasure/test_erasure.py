@@ -129,7 +129,7 @@ def test_a_deleted_fact_stays_deleted_and_takes_only_its_own_entities(broker):
 
 def test_a_fact_with_another_source_survives_in_that_sources_words(broker):
     broker.conversation(said("I live in Oslo."), user_id="alice")
-    second = broker.conversation(said("I live in Oslo.", sender=MARKER), user_id="alice")
+    second = broker.conversation(said("I live in Oslo.", sender=f"Alice {MARKER}"), user_id="alice")
     broker.settle()
     assert broker.call("conv_delete", conversation_id=second)["memories"] == 0
     [fact] = broker.memories(user_id="alice")

@@ -7,6 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
+from context_broker.core import tokens
 from context_broker.knowledge.statements import Triple, as_predicate, entity_key
 from context_broker.search.dates import Precision, start_in
 from context_broker.search.passages import sentences
@@ -114,8 +115,7 @@ def _claims(clause: str, who: str, is_of_a_place: bool) -> Iterator[tuple[str, T
         if not (match := pattern.fullmatch(clause)):
             continue
         parts = match.groupdict()
-        # People also "live in" programs and "move to" them.
-        if parts.get("place") and not (is_of_a_place or entity_key(parts["place"]) in _places()):
+        if parts.get("place") and not (is_of_a_place or _is_a_place(parts["place"], clause)):
             return
         subject, parts["s"] = parts.get("s") or "user", parts.get("s") or who
         if subject != "user" and (kin := parts["k"]):
@@ -125,6 +125,14 @@ def _claims(clause: str, who: str, is_of_a_place: bool) -> Iterator[tuple[str, T
             parts["o"] = re.sub(r"\bmy\b", "their", each)
             triple = Triple(subject, as_predicate(predicate.format(**parts)), parts["o"])
             yield wording.format(**parts), triple
+
+
+def _is_a_place(name: str, clause: str) -> bool:
+    """People also "move to" programs, and "live in" them. No list has every village, though."""
+    is_a_word = tokens.count(f" {name.lower()}") == 1
+    is_a_brand = re.search(r"[a-z][A-Z]|\w\.[a-z]", name)
+    is_plain = clause.endswith(f" in {name}") and not (is_a_word or is_a_brand)
+    return is_plain or entity_key(name) in _places()
 
 
 @cache
