@@ -8,6 +8,7 @@ import yaml
 from psycopg.conninfo import conninfo_to_dict
 
 from context_broker.backends.aws import clients
+from context_broker.jobs.kinds import QUEUES
 from context_broker.runtime.aws.environment import VARIABLE, Wiring
 from context_broker.runtime.aws.instance import Instance
 from infra.ready import address
@@ -107,7 +108,7 @@ def wiring(emulator, database_url):
         database_host=database["host"],
         database_name=database["dbname"],
         database_tls="disable",
-        queues=dict.fromkeys(["embedding", "assembly", "extraction"], queue),
+        queues=dict.fromkeys(QUEUES, queue),
         lock_table=name,
     )
 

@@ -132,7 +132,7 @@ def test_starter_has_an_express_cluster_and_nothing_that_is_billed_by_the_hour()
     assert not [name for name in starter.functions if "VpcConfig" in starter.properties(name)]
     # The inputs of the estimate in docs/aws-costs.md.
     billed = ("SecretsManager::Secret", "CloudWatch::Alarm", "CloudWatch::Dashboard")
-    assert [len(of_type(starter.whole, kind)) for kind in billed] == [2, 8, 0]
+    assert [len(of_type(starter.whole, kind)) for kind in billed] == [2, 9, 0]
 
 
 @pytest.mark.parametrize("variant", ["production", "lean", "starter"])
