@@ -92,7 +92,7 @@ def test_a_reply_on_its_way_brings_back_nothing_that_is_erased(broker, provider,
         assert holders(broker) == set(), how
 
         # What it knows from another chat goes, while a first turn is answered.
-        source = chats.ask(said(f"{SECRET} Round {how}."))
+        source = chats.ask(said(f"{SECRET} It is day {len(how)}."))
         assert {"conversations", "messages", "postings", "facts", "an export"} <= holders(broker)
         with chats.answering(lambda how=how: chats.ask(said(f"Where do I live, {how}?"))):
             erase(broker, how, source)

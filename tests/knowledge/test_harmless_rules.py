@@ -101,11 +101,11 @@ def test_a_forgotten_fact_is_in_no_listing_and_brings_no_earlier_one_back(broker
 
 def test_a_user_can_have_everything_about_them_forgotten(tell):
     told = [
-        "I love jazz. I love tea. I love chess.",
+        "I love jazz. I love tea. I moved to Cork.",
         "I'm vegan. I work at Acme. Never use emojis.",
     ]
     asked = ["Forget everything you know about me.", "Forget everything and start over."]
-    assert [len(facts) for facts in tell([[*told, each] for each in asked])] == [0, 7]
+    assert [len(facts) for facts in tell([[*told, each] for each in asked])] == [0, 6]
 
 
 @pytest.mark.parametrize(("at", "left"), [("2025-01-01T10:05", 0), ("2025-01-01T12:00", 1)])

@@ -375,7 +375,7 @@ class AsyncTools(ABC):
         return await self._run(models.Memories, "knowledge_list", locals())
 
     async def knowledge_delete(self, *, memory_id: str | UUID) -> models.DeletedMemory:
-        """Erase a memory, and stop recalling its sentences. What it superseded holds again."""
+        """Erase a memory and its sentences. What it ended holds again, unless it corrected that."""
         return await self._run(models.DeletedMemory, "knowledge_delete", locals())
 
     async def events_list(

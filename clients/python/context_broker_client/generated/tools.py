@@ -375,7 +375,7 @@ class Tools(ABC):
         return self._run(models.Memories, "knowledge_list", locals())
 
     def knowledge_delete(self, *, memory_id: str | UUID) -> models.DeletedMemory:
-        """Erase a memory, and stop recalling its sentences. What it superseded holds again."""
+        """Erase a memory and its sentences. What it ended holds again, unless it corrected that."""
         return self._run(models.DeletedMemory, "knowledge_delete", locals())
 
     def events_list(self, *, cursor: int | None = None, limit: int | None = None) -> models.Events:

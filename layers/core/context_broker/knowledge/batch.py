@@ -86,6 +86,7 @@ def next_batch(
     """And whether more turns follow."""
     size = tuning.extraction_batch_messages if for_a_model else RULES_BATCH
     room = tuning.extraction_max_chars
+    most = room if for_a_model else speech.OWN_CHARS  # A model can tell a paste from a long story.
     where = {"id": conversation.id, "limit": size + 1, "chars": room}
     with job.connect() as session:
         rows = session.rows(SQL["unread"], where)
@@ -94,7 +95,9 @@ def next_batch(
         prompts = session.rows(SQL["prompts"], where) if rows else []
     texts = [own_words(indexed_text(row[4], None))[:room] for row in (*read, *rows[:size])]
     spoken = (text for text, row in zip(texts, (*read, *rows), strict=False) if row[2] == "user")
-    judge.read(c for text in spoken for each in speech.prose(text) for c in matters.clauses(each))
+    judge.read(
+        c for text in spoken for each in speech.prose(text, most) for c in matters.clauses(each)
+    )
     is_material = any(speech.sets_a_task(judge, prompt or "") for (prompt,) in prompts)
 
     senders = [*reversed(earlier), *(sender for _, _, role, sender, *_ in rows if role == "user")]
@@ -128,7 +131,7 @@ def next_batch(
                     speaker=UNNAMED[role] if sender == role else sender,
                     is_the_user=is_named or (is_a_person and is_likely),
                     may_order=is_named,
-                    speech=speech.own_speech(judge, text) if is_own else "",
+                    speech=speech.own_speech(judge, text, most) if is_own else "",
                     previous=previous.get(sender),
                     reply=reply,
                     pretending_at=pretending_at,

@@ -135,7 +135,12 @@ class RuleReader:
         if said.is_ambiguous and not only_acknowledges(line.reply):
             return True
         if said.kind == "everything":
-            facts = listed(change.tx, self.batch.known_at(line), limits.INTEGER, expired=True)
+            facts = listed(
+                change.tx,
+                replace(self.batch.known_at(line), as_of=None),
+                limits.INTEGER,
+                expired=True,
+            )
             facts = [f for f in facts if f.confirmed_at <= line.said_at]
         elif said.kind == "named":
             facts = self._named(change, line, said.words)

@@ -43,21 +43,21 @@ _HEADING = re.compile(
 )
 
 
-def prose(text: str) -> list[str]:
+def prose(text: str, most: int = OWN_CHARS) -> list[str]:
     """The sentences of a turn that its layout does not give to somebody else."""
-    if len(text) > OWN_CHARS or _LETTER.search(text := text.replace("’", "'")):
+    if len(text) > most or _LETTER.search(text := text.replace("’", "'")):
         return []
     text = _SET_OFF.sub(lambda hit: hit[0] if _is_one_phrase(hit[0]) else "\n", text)
     return [*sentences(_HEADING.sub(r"\1:\n", text))]
 
 
-def own_speech(judge: "Judge", text: str) -> str:
+def own_speech(judge: "Judge", text: str, most: int = OWN_CHARS) -> str:
     """The sentences of a user's turn in which "I" is the user, one a line.
 
     A task is about the text that follows it, or with none, about the text before.
     """
     own: list[str] = []
-    for place, sentence in enumerate(said := prose(text), 1):
+    for place, sentence in enumerate(said := prose(text, most), 1):
         lead = next(iter(_COLON.split(sentence)))
         if _is(judge, lead, "task") or _is(judge, lead, "play"):
             is_last = place == len(said) and lead == sentence and text.rstrip().endswith(lead[-9:])

@@ -192,7 +192,7 @@ class DeletedMemory(Output):
 
 @tool(access=Access.WRITE, toolsets=["knowledge", "memory"], needs=[Need.QUEUES], destructive=True)
 def knowledge_delete(request: DeleteMemory, caller: Caller, services: Services) -> DeletedMemory:
-    """Erase a memory, and stop recalling its sentences. What it superseded holds again."""
+    """Erase a memory and its sentences. What it ended holds again, unless it corrected that."""
     with change_by(caller, services) as change:
         if not change.tx.rows(SQL["owner"], scope_of(caller) | {"id": request.memory_id}):
             raise missing_memory("memory_id", request.memory_id)
