@@ -56,7 +56,7 @@ def test_a_marker_is_nowhere_once_erased(neptune_broker, neptune, provider, how,
     if models:
         with_models(broker, provider)
     conversation, window, message = plant(broker)
-    bystander = broker.conversation(said("I enjoy the Baltic."), user_id="bob")
+    bystander = broker.conversation(said("I love the Baltic."), user_id="bob")
     broker.settle()
     assert {"messages", "postings", "summaries", "facts", "entities"} <= holders(broker)
     [fact] = broker.memories(user_id="alice")
@@ -68,7 +68,7 @@ def test_a_marker_is_nowhere_once_erased(neptune_broker, neptune, provider, how,
     assert broker.settle()["failed"] == 0
     assert holders(broker) == set()
     assert fact["id"] not in str(neptune.dump())
-    assert broker.search("Baltic", conversation_id=bystander) == ["I enjoy the Baltic."]
+    assert broker.search("Baltic", conversation_id=bystander) == ["I love the Baltic."]
     if how == "message":
         result = broker.retrieve(window)
         assert result["warnings"] == [] and result["context_tiers"]["chunk_summaries"]["tokens"]
