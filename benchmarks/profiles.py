@@ -35,6 +35,8 @@ def invented(client: Client) -> Iterator[list[object]]:
             stale = [
                 new for u, (old, new) in chats.items() if old in shown[u] and new not in shown[u]
             ]
+            unseen = [old for user, (old, _) in chats.items() if old not in shown[user]]
+            yield ["The old sentence is shown at all", len(lines) - len(unseen), len(lines), unseen]
             yield ["The old sentence is shown without the new", len(stale), len(lines), stale]
         else:
             missed = [turn for user, [turn] in chats.items() if not shown[user]]
@@ -83,6 +85,7 @@ def main() -> None:
         lines = [
             line for each in profiles.values() for text in each for line in text.splitlines()[1:]
         ]
+        print(f"Lines to sample: {len(lines)}", file=options.log)
         sample = random.Random(0).sample(lines, min(SAMPLED, len(lines)))
         print(*sample, *(f"{row[0]}, failed: {row[3]}" for row in rows), sep="\n", file=options.log)
 
