@@ -1,8 +1,11 @@
 """With no language model, the broker quotes. These use the real embedding model."""
 
+import re
+
 import pytest
 
 from tests.support.broker import said
+from tests.support.provider import failure
 from tests.support.proxy import post, proxy_to
 
 KEPT = [
@@ -105,3 +108,31 @@ def test_only_the_user_speaks_for_the_user(broker, provider):
     )
     broker.settle()
     assert "French" in context(broker, "ana")
+
+
+def test_a_change_that_tells_of_two_matters_comes_with_later_news_of_both(broker):
+    about = {
+        "A flat in Cork.": "{home}",
+        "Off to Oslo for a job.": "{home,work}",
+        "Fired.": "{work}",
+    }
+    for content, matters in about.items():
+        broker.call("knowledge_add", content=content, user_id="u")
+        section = "identity" if matters == "{home}" else "later"
+        broker.sql(
+            f"UPDATE facts SET section = '{section}', matters = '{matters}' "
+            f"WHERE content = '{content}'"
+        )
+    assert all(content in context(broker, "u") for content in about)
+
+
+def test_text_that_the_embedder_refuses_is_judged_by_its_words(broker, provider):
+    provider.routes["/embeddings"] = lambda body: (
+        failure(400) if re.search("lupin|Bonjour|weather", str(body)) else provider.embeddings(body)
+    )
+    broker.configure(embeddings=provider.settings())
+    odd = ["?!", ":", ": :", "1234 5678", "a" * 3_999, "🙂"]
+    broker.conversation(said("I'm allergic to lupin."), user_id="u")
+    broker.conversation(said(*odd), user_id="u")
+    assert broker.settle()["failures"] == []
+    assert "lupin" in context(broker, "u")

@@ -35,10 +35,10 @@ ORDER BY f.position DESC
 LIMIT %(limit)s OFFSET %(offset)s;
 
 -- name: profile
--- Of each section the newest.
+-- Of each section the newest on each matter, so that much news of one hides no change of another.
 SELECT id FROM (
     SELECT f.id, row_number() OVER (
-        PARTITION BY f.pinned, f.section ORDER BY f.confirmed_at DESC, f.position DESC
+        PARTITION BY f.pinned, f.section, f.matters ORDER BY f.confirmed_at DESC, f.position DESC
     ) AS place
     FROM facts f
     WHERE f.user_id = %(user)s AND (f.pinned OR f.section IS NOT NULL) AND {filters}

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from context_broker.core.caller import DEPLOYMENT, Scope
 from context_broker.db.database import Binary, Database, Faults
 from context_broker.models.port import Provider, TextKind
-from context_broker.search import examples
+from context_broker.search import examples, refusals
 from context_broker.search.examples import Numbers
 from context_broker.search.index import SQL
 from context_broker.search.need import KINDS
@@ -94,8 +94,7 @@ def unread_share(db: Database, scope: Scope, space: str) -> float:
 
 def _measured(embedder: Provider, batch: int) -> Calibration:
     def embedded(texts: Sequence[str], kind: TextKind) -> Numbers:
-        starts = range(0, len(texts), batch)
-        return np.concatenate([embedder.embed(texts[n : n + batch], kind) for n in starts])
+        return refusals.embedded(embedder, texts, kind, batch)[0]
 
     said, translations = examples.sections("examples"), examples.sections("translations")
     requests = [embedded(said[kind], "query") for kind in KINDS]

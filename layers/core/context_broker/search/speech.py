@@ -27,6 +27,7 @@ from context_broker.search.calibration import unit
 from context_broker.search.examples import Numbers
 from context_broker.search.index import SQL
 from context_broker.search.meaning import shape
+from context_broker.search.refusals import embedded
 from context_broker.search.settings import SearchSettings
 from context_broker.search.terms import is_english
 
@@ -71,7 +72,8 @@ class Judge:
                 by_vector = _by_vector(self.services, embedder, [new[n] for n in wanted])
                 both = (by_words[wanted] + by_vector) / 2
                 foreign = np.maximum(both, ALONE**2 * by_vector)
-                scores[wanted] = np.where(is_read[wanted, None], both, foreign)
+                judged = np.where(is_read[wanted, None], both, foreign)
+                scores[wanted] = np.where(np.isnan(judged), scores[wanted], judged)
         for text, row in zip(new, scores.tolist(), strict=True):
             self._known[text] = dict(zip(_examples()[0], row, strict=True))
 
@@ -152,26 +154,24 @@ _fits: dict[str, _Fit] = {}
 
 
 def _by_vector(services: Services, embedder: Provider, texts: Sequence[str]) -> Numbers:
+    """A text that the embedder refuses has no numbers."""
     batch, said = SearchSettings.of(services).embeddings.batch_size, _examples()[1]
 
-    def embedded(texts: Sequence[str]) -> Numbers:
-        starts = range(0, len(texts), batch)
-        return np.concatenate([embedder.embed(texts[n : n + batch], "document") for n in starts])
-
-    vectors = embedded(texts)
+    vectors, is_embedded = embedded(embedder, texts, "document", batch)
     name = f"{embedder.name} {vectors.shape[1]} {_digest()}"
     if name not in _fits:
         for (packed,) in services.db.rows(DEPLOYMENT, SQL["speech_fit"], {"name": name}):
             _fits[name] = _Fit(**np.load(BytesIO(packed)))
     if name not in _fits:
-        rows = embedded(said)
+        rows, _ = embedded(embedder, said, "document", batch)
         rows = unit(rows - (centre := rows.mean(axis=0)))
         _fits[name] = _Fit(centre, rows, _shares(_likeness(rows, rows), VECTOR_RIDGE))
         np.savez(buffer := BytesIO(), **asdict(_fits[name]))
         row = {"name": name, "fit": Binary(buffer.getvalue())}
         services.db.run(DEPLOYMENT, SQL["add_speech_fit"], row)
     fit = _fits[name]
-    return np.asarray(_likeness(unit(vectors - fit.centre), fit.examples) @ fit.shares)
+    scores = _likeness(unit(vectors - fit.centre), fit.examples) @ fit.shares
+    return np.where(is_embedded[:, None], scores, np.nan)
 
 
 @cache

@@ -1,7 +1,6 @@
 """Embedding passages in the background. Models are never mixed."""
 
 from collections import Counter
-from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -13,11 +12,11 @@ from context_broker.core.errors import ProviderFailed
 from context_broker.core.services import Services
 from context_broker.db.database import Binary, Session
 from context_broker.jobs.kinds import Job
-from context_broker.models.port import Provider, ProviderError
 from context_broker.search import calibration
 from context_broker.search.index import EMBEDDED_PARTS, SQL
 from context_broker.search.kinds import RecordKind, Wanted
 from context_broker.search.passages import QUESTION_MARKS, sentence_spans
+from context_broker.search.refusals import Vectors, embed_into
 from context_broker.search.settings import SearchSettings
 from context_broker.search.terms import names_a_topic
 
@@ -25,11 +24,7 @@ from context_broker.search.terms import names_a_topic
 PREFIX_CHARS = 150
 # Of one passage. More are a list or a table, and not speech.
 MOST_SENTENCES = 12
-# An embedder that refuses this too is at fault itself.
-HARMLESS = "Good morning."
 _UNEMBEDDED = SQL["unembedded"].format(is_spoken=SQL["is_spoken"])
-
-Vectors = dict[str, NDArray[np.float32]]
 
 
 def packed(vector: NDArray[np.floating]) -> Binary:
@@ -97,7 +92,7 @@ def embed_next(
     vectors: Vectors = {}
     refusals: dict[str, str] = {}
     for start in range(0, len(wanted), batch):
-        _embed(embedder, wanted[start : start + batch], vectors, refusals)
+        embed_into(embedder, wanted[start : start + batch], vectors, refusals)
     if settings.space(embedder.name) != space:  # A local model is fully named once it has loaded.
         return True
     refused = {span: refusals[text] for span, text in whole.items() if text in refusals}
@@ -137,25 +132,6 @@ def embed_next(
         more = len(waiting) > batch
         tx.run(SQL["set_mark"], where | spans[-1]._asdict() | ({"passages": 0} if more else {}))
     return more
-
-
-def _embed(
-    embedder: Provider, texts: Sequence[str], vectors: Vectors, refusals: dict[str, str]
-) -> None:
-    """Add each text to `vectors`, or to `refusals`. A refused batch is halved to find the cause."""
-    try:
-        vectors.update(zip(texts, embedder.embed(texts, "document"), strict=True))
-    except ProviderError as error:
-        if not error.may_blame_text:
-            raise
-        if not vectors:
-            [vectors[HARMLESS]] = embedder.embed([HARMLESS], "document")
-        embedder.last_problem = None
-        if len(texts) == 1:
-            refusals[texts[0]] = error.message
-            return
-        for half in (texts[: len(texts) // 2], texts[len(texts) // 2 :]):
-            _embed(embedder, half, vectors, refusals)
 
 
 def _sentences(passage: _Span, text: str, kind: RecordKind) -> list[_Sentence]:
