@@ -1,9 +1,9 @@
 """With no language model, the broker quotes. These use the real embedding model."""
 
-import re
-
 import pytest
 
+from context_broker.knowledge.profile import MOST_A_SECTION
+from context_broker.search import examples
 from tests.support.broker import said
 from tests.support.provider import failure
 from tests.support.proxy import post, proxy_to
@@ -110,7 +110,7 @@ def test_only_the_user_speaks_for_the_user(broker, provider):
     assert "French" in context(broker, "ana")
 
 
-def test_a_change_that_tells_of_two_matters_comes_with_later_news_of_both(broker):
+def test_a_change_of_two_matters_comes_with_news_of_both_however_much_follows(broker):
     about = {
         "A flat in Cork.": "{home}",
         "Off to Oslo for a job.": "{home,work}",
@@ -123,12 +123,17 @@ def test_a_change_that_tells_of_two_matters_comes_with_later_news_of_both(broker
             f"UPDATE facts SET section = '{section}', matters = '{matters}' "
             f"WHERE content = '{content}'"
         )
+    for number in range(MOST_A_SECTION):
+        broker.call("knowledge_add", content=f"Meal {number}.", user_id="u")
+    broker.sql("UPDATE facts SET section = 'later', matters = '{diet}' WHERE content ~ '^Meal'")
     assert all(content in context(broker, "u") for content in about)
 
 
 def test_text_that_the_embedder_refuses_is_judged_by_its_words(broker, provider):
+    own = [examples.sections("speech")["allergy"][0], examples.sections("examples")["lasting"][0]]
+    refused = {"I'm allergic to lupin.", *own}
     provider.routes["/embeddings"] = lambda body: (
-        failure(400) if re.search("lupin|Bonjour|weather", str(body)) else provider.embeddings(body)
+        failure(400) if refused & {*body["input"]} else provider.embeddings(body)
     )
     broker.configure(embeddings=provider.settings())
     odd = ["?!", ":", ": :", "1234 5678", "a" * 3_999, "🙂"]
