@@ -30,7 +30,7 @@ export CDK_DISABLE_CLI_TELEMETRY := true
 .PHONY: test-codex test-adapters lint-adapters test-arm64
 .PHONY: synth bootstrap deploy smoke
 .PHONY: bench bench-windows bench-recall bench-search bench-knowledge bench-proxy bench-brokering
-.PHONY: bench-peer bench-weights bench-selective bench-languages bench-profile
+.PHONY: bench-briefing bench-peer bench-weights bench-selective bench-languages bench-profile
 .PHONY: bench-agents bench-growth bench-import bench-tools bench-cold-start bench-hooks
 
 serve: .venv/.serve
@@ -106,6 +106,9 @@ bench-agents: .venv/.dev
 
 bench-selective: .venv/.dev
 	$(BIN)/python -m benchmarks.selective "$(DATA)" $(ARGS)
+
+bench-briefing: .venv/.dev
+	$(BIN)/python -m benchmarks.briefing "$(DATA)" $(ARGS)
 
 bench-profile: .venv/.dev
 	$(BIN)/python -m benchmarks.profiles "$(DATA)" $(ARGS)

@@ -826,15 +826,20 @@ class AsyncTools(ABC):
         project: str | None = None,
         conversation_id: str | UUID | None = None,
         compacted: bool | None = None,
+        query: str | None = None,
+        told: Sequence[str] | None = None,
         max_tokens: int | None = None,
     ) -> models.Briefing:
-        """Brief a coding agent: the user's profile, the rules, and what was last done in a project.
+        """Brief a coding agent: the profile, rules and last session, or those that bear on a
+        prompt.
 
         user_id: The end user whose memory it is.
         default_user_id: If no user_id or key names one.
         project: The project that the session works in.
         conversation_id: The session's own, stored yet or not.
         compacted: Tell of that session, and not of earlier ones.
+        query: The prompt in hand. Then only the sessions that bear on it are told.
+        told: From this session's earlier briefings, to leave out.
         """
         return await self._run(models.Briefing, "conv_briefing", locals())
 

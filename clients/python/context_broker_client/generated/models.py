@@ -817,6 +817,8 @@ class Receipt(Result):
 class Briefing(Result):
     text: str
     """Under 10,000 bytes. Empty if there is nothing to tell."""
+    told: list[str]
+    """Names for what it tells. They hold no text."""
 
 
 class Erased(Result):

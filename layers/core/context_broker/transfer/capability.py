@@ -8,6 +8,6 @@ CAPABILITY = Capability(
         "transfer.tools:import_records",
         "transfer.history_tools:import_messages",
         "transfer.history_tools:import_fact",
-        "transfer.briefing:conv_briefing",
+        "transfer.briefing.tool:conv_briefing",
     ],
 )
