@@ -66,3 +66,18 @@ def test_braces_and_no_break_spaces_are_read_as_editors_write_them(tmp_path):
 def test_bad_front_matter_is_refused_with_its_cause(tmp_path, front, cause):
     with pytest.raises(InvalidInput, match=cause):
         read(tmp_path, front)
+
+
+def test_a_linked_folder_loads_once_and_a_link_to_another_file_is_reported(broker, tmp_path):
+    folder, shared = tmp_path / "skills", tmp_path / "shared"
+    for each in (folder / "stray", shared / "review", tmp_path / "private"):
+        each.mkdir(parents=True)
+    for file in ("shared/review/SKILL.md", "private/SKILL.md", "notes.md"):
+        (tmp_path / file).write_text(SKILL.format(file.partition("/")[0]))
+    links = {"team": shared, "again": shared, "loop": folder, "up": tmp_path}
+    for name, target in (links | {"stray/SKILL.md": tmp_path / "notes.md"}).items():
+        (folder / name).symlink_to(target)
+    result = CliRunner().invoke(app, ["skills", str(folder), "--url", broker.url, "--json"])
+    report = json.loads(result.stdout)
+    assert report["loaded"] == ["shared"]
+    assert list(report["failed"]) == [str(folder / "stray/SKILL.md")]

@@ -101,10 +101,13 @@ def _server(raw_output=None):
     import anyio
     import mcp_types as types
     from mcp.server import Server
+    from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
     from mcp.shared.exceptions import MCPError
 
+    bus, added = InMemorySubscriptionBus(), []
+
     async def list_tools(context, params):
-        tools, start = _listed(), int(params.cursor or 0) if params else 0
+        tools, start = _listed() + added, int(params.cursor or 0) if params else 0
         more = {"nextCursor": str(start + PAGE)} if start + PAGE < len(tools) else {}
         return types.ListToolsResult.model_validate({"tools": tools[start : start + PAGE]} | more)
 
@@ -113,6 +116,11 @@ def _server(raw_output=None):
         match params.name:
             case "picture":
                 return types.CallToolResult.model_validate(PICTURE)
+            case "learn":
+                added.append(given)
+                await bus.publish(ToolsListChanged())
+                if context.protocol_version < "2026":
+                    await context.session.send_tool_list_changed()
             case "refuse":
                 raise MCPError(-32602, given["text"])
             case "about":
@@ -157,7 +165,11 @@ def _server(raw_output=None):
         return types.ReadResourceResult.model_validate({"contents": [text, picture]})
 
     return Server(
-        "depot", on_list_tools=list_tools, on_call_tool=call_tool, on_read_resource=read_resource
+        "depot",
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+        on_read_resource=read_resource,
+        on_subscriptions_listen=ListenHandler(bus),
     )
 
 

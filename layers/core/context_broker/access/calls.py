@@ -14,7 +14,7 @@ from context_broker.access.settings import AccessSettings
 from context_broker.core import limits
 from context_broker.core.caller import Access, Caller
 from context_broker.core.errors import Forbidden, InvalidInput, NotFound, as_broker_error, describe
-from context_broker.core.fields import Input
+from context_broker.core.fields import Input, Output
 from context_broker.core.services import Services
 from context_broker.core.text import clean, clean_json
 from context_broker.core.tool import Target, Tool
@@ -78,10 +78,11 @@ def run_tool(services: Services, tool: Tool, arguments: Any, caller: Caller) -> 
     outcome, reply = "ok", None
     try:
         require_access(caller, tool, settings)
-        result = tool.run(_validated(tool, arguments), caller, services).fitted(caller)
+        request = _validated(tool, arguments)
+        result = tool.run(request, caller, services).fitted(caller)
         reply = result.__pydantic_serializer__.to_json(result)
         outcome = "tool_error" if result.is_failure else outcome
-        return reply
+        return b"\n".join([reply, _text(request, result).encode()]) if caller.wants_text else reply
     except Exception as error:
         failure = as_broker_error(error, caller.correlation_id)
         outcome = failure.type
@@ -97,6 +98,14 @@ def run_tool(services: Services, tool: Tool, arguments: Any, caller: Caller) -> 
         log.log(
             level, "%s: %s in %.1f ms (%s)", name, outcome, seconds * 1e3, caller.correlation_id
         )
+
+
+def _text(request: Input, result: Output) -> str:
+    asked = request.model_dump(include={"format"}, exclude_unset=True)
+    most = getattr(request, "max_tokens", None)
+    if asked.get("format") == "records" and most is None:
+        return result.as_records()
+    return result.as_text(most)
 
 
 def _audit(

@@ -19,10 +19,11 @@ from context_broker.core import limits
 from context_broker.core.caller import Caller
 from context_broker.core.capability import Catalog
 from context_broker.core.errors import BrokerError, InvalidInput, RateLimited
+from context_broker.core.model_arguments import as_meant
 from context_broker.core.services import Services
 from context_broker.core.text import Json, clean, parse_json, suggest
 from context_broker.core.tool import Tool
-from context_broker.core.tool_schemas import input_schema
+from context_broker.core.tool_schemas import model_schema
 from context_broker.db.database import DatabaseDown
 from context_broker.gateway.settings import GatewaySettings
 
@@ -31,6 +32,8 @@ _CACHEABLE = {"ttlMs": 60_000, "cacheScope": "private"}
 _FRESH = _CACHEABLE | {"ttlMs": 0}
 BATCH_REQUESTS = 50
 BROKERING = "broker_call"
+# Its list is in every prompt of a desktop client, so alone it is given briefly.
+BRIEF_TOOLSET = "memory"
 # Where in a failed result's `_meta` a program finds the error's type, and when to retry.
 ERROR_META = "context-broker/error"
 # Whose memory it is when nothing else says. Unlike X-User-Id, it confines nothing.
@@ -142,10 +145,13 @@ class Dispatcher:
         settings = ApiSettings.of(self.services)
         return [tool for tool in self.listed() if may_call(self.caller, tool, settings)]
 
+    @property
+    def _knows_user(self) -> bool:
+        return bool(self.caller.user or self.headers.get(DEFAULT_USER_HEADER))
+
     def _about(self) -> Json:
         names = {tool.name for tool in self._offered()}
-        knows_user = bool(self.caller.user or self.headers.get(DEFAULT_USER_HEADER))
-        advice = instructions(names, knows_user=knows_user)
+        advice = instructions(names, knows_user=self._knows_user)
         offers = ["tools", "resources"] if self._reads_links() else ["tools"]
         return {"capabilities": {name: {} for name in offers}, "instructions": advice}
 
@@ -175,11 +181,12 @@ class Dispatcher:
         return {"contents": [block["resource"] for block in blocks]}
 
     def _listing(self) -> list[Json]:
+        brief = all(BRIEF_TOOLSET in tool.toolsets for tool in self.listed())
         return [
             {
                 "name": tool.name,
                 "description": tool.description,
-                "inputSchema": input_schema(tool),
+                "inputSchema": model_schema(tool, brief=brief),
                 "annotations": {
                     "readOnlyHint": tool.read_only,
                     "destructiveHint": tool.destructive,
@@ -209,7 +216,10 @@ class Dispatcher:
         except BrokerError as error:
             raise RpcError(revisions.INVALID_PARAMS, error.message, status=200) from None
         tool = self.services.catalog.tool(name)
-        caller = replace(self.caller, reply_tokens=limits.MCP_REPLY_TOKENS)
+        caller = replace(
+            self.caller, reply_tokens=limits.MCP_REPLY_TOKENS, wants_text=not tool.is_brokered
+        )
+        arguments = as_meant(tool, arguments, knows_user=self._knows_user)
         arguments = self._with_default_user(tool, arguments)
         try:
             result = self.run_tool(tool.name, arguments, caller)
@@ -224,9 +234,10 @@ class Dispatcher:
         if tool.is_brokered:
             # orjson would round an integer of over 64 bits.
             return dict(json.loads(result, parse_int=orjson.Fragment))
+        records, _, text = result.partition(b"\n")
         return {
-            "content": [{"type": "text", "text": result.decode()}],
-            "structuredContent": orjson.Fragment(result),
+            "content": [{"type": "text", "text": (text or records).decode()}],
+            "structuredContent": orjson.Fragment(records),
             "isError": False,
         }
 

@@ -1,5 +1,7 @@
 """`context-broker skills`."""
 
+import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +10,8 @@ import typer
 from context_broker.cli.remote import DEFAULT_URL, AsJson, Key, Url, connected
 from context_broker.cli.terminal import complain, say, say_json
 from context_broker.core.errors import InvalidInput
+
+SKILL_FILE = "skill.md"
 
 
 def skills(
@@ -32,6 +36,7 @@ def skills(
             raise InvalidInput("No SKILL.md file was found there.")
         for file in files:
             try:
+                _require_skill(file, folders)
                 skill = read_skill(file)
                 if twin := loaded.get(name := (str(skill["kind"]), str(skill["name"]))):
                     raise InvalidInput(f"its name is taken by {twin}.")
@@ -47,9 +52,23 @@ def skills(
     raise typer.Exit(1 if failed else 0)
 
 
-def _skill_files(place: Path) -> list[Path]:
+def _skill_files(place: Path) -> Iterator[Path]:
+    """Links to folders are followed, each folder once, and never one that leads above `place`."""
     if not place.is_dir():
-        return [place]
-    # A link in somebody else's repository could lead to any file of this machine.
-    found = (file for file in place.rglob("*.[mM][dD]") if file.name.lower() == "skill.md")
-    return [file for file in found if file.resolve().is_relative_to(place.resolve())]
+        yield place
+    seen = set(place.resolve().parents)
+    for folder, inner, names in os.walk(place, followlinks=True):
+        if (real := Path(folder).resolve()) in seen:
+            inner.clear()
+            continue
+        seen.add(real)
+        inner.sort()
+        yield from (Path(folder, name) for name in names if name.lower() == SKILL_FILE)
+
+
+def _require_skill(file: Path, places: list[Path]) -> None:
+    """A link in somebody else's repository could lead to any file of this machine."""
+    target = Path(os.path.realpath(file))
+    is_near = any(target.is_relative_to(each.resolve()) for each in (*places, file.parent))
+    if not is_near and target.name.lower() != SKILL_FILE:
+        raise InvalidInput(f"it is a link to {target}. Name that file, if it is a skill.")

@@ -48,6 +48,7 @@ _IS_IN_DATES = SQL["is_in_dates"].format(in_dates=SQL["in_dates"])
 
 
 class _Search(Input):
+    for_programs = ("metadata", "flow_id", "related_only")
     user_id: Name | None = Field(None, description="Only this user's conversations.")
     sender: Name | None = None
     date_from: Moment | None = Field(None, description="ISO 8601.")
@@ -56,7 +57,7 @@ class _Search(Input):
     related_only: bool = Field(False, description="Leave out what is only the nearest there is.")
     format: Format = "records"
     limit: Limit = 10
-    offset: int = Field(0, ge=0, le=limits.RANKED, description="Results to skip, for paging.")
+    offset: int = Field(0, ge=0, le=limits.RANKED, description="Results to skip.")
 
     @model_validator(mode="after")
     def _dates_in_order(self) -> Self:

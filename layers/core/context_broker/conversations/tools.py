@@ -26,6 +26,7 @@ from context_broker.protocols.turn import ProtocolName
 
 
 class CreateConversation(Input):
+    for_programs = ("flow_id", "created_at", "metadata")
     conversation_id: UUID | None = Field(None, description="Your own id. Repeating it is safe.")
     title: Annotated[str, Field(max_length=limits.TITLE_CHARS)] | None = None
     flow_id: Name | None = Field(None, description="A label for the workflow that it belongs to.")
@@ -62,7 +63,19 @@ class Destination(Input):
 
 
 class StoreMessage(NewMessage, Destination):
-    pass
+    for_programs = (
+        "context_window_id",
+        "recipient",
+        "tool_calls",
+        "tool_call_id",
+        "name",
+        "model_name",
+        "priority",
+        "idempotency_key",
+        "interrupted",
+        "metadata",
+        "original",
+    )
 
 
 @tool(access=Access.WRITE, toolsets=["conversations", "memory"], needs=[Need.QUEUES])

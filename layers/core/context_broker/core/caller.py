@@ -48,6 +48,8 @@ class Caller:
     # The most that the transport can carry back. Lists are paged to fit.
     reply_bytes: int = limits.BODY_BYTES
     reply_tokens: int | None = None
+    # Whether the result's JSON is followed by a line break and its text for a model.
+    wants_text: bool = False
     # Tells one key or sign-in from another, for rate limits. It is no secret.
     credential: str | None = None
     key_id: str | None = None

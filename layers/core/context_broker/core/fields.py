@@ -1,5 +1,7 @@
 """Base models and field types that tools share."""
 
+import json
+import math
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -21,12 +23,15 @@ from context_broker.core.text import suggest
 
 # Times are kept a year inside what Python can hold, so that every time zone can show them.
 YEARS = range(2, 9999)
+NOTHING = "Nothing matched."
 
 
 class Input(BaseModel):
     """Arguments from outside. An unknown name is an error, and null means left out."""
 
     model_config = ConfigDict(extra="forbid", defer_build=True, allow_inf_nan=False, frozen=True)
+    # Arguments that a brief list of tools leaves out. They are taken all the same.
+    for_programs: ClassVar[tuple[str, ...]] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -53,6 +58,43 @@ class Output(BaseModel):
     def fitted(self, caller: Caller) -> Self:
         """This result, cut down if it can be to what the caller's transport carries."""
         return self
+
+    def prose(self) -> str | None:
+        """All that a model needs of it, if it has that as text."""
+        return getattr(self, "text", None)
+
+    def as_text(self, max_tokens: int | None = None) -> str:
+        """For a model: its prose, with the warnings that fit beside it, or else compact JSON."""
+        if (text := self.prose()) is None:
+            return self.as_records()
+        most, notes = max_tokens or math.inf, list(getattr(self, "warnings", ()))
+        if getattr(self, "has_more", False):
+            notes.append("More results follow these.")
+        if not text:
+            text = notes.pop(0) if notes else NOTHING
+        for note in notes:
+            if tokens.count(longer := f"{text.rstrip()}\n{note}") <= most:
+                text = longer
+        return tokens.head(text, max_tokens) if max_tokens else text
+
+    def as_records(self) -> str:
+        """JSON without the fields that hold nothing."""
+        return json.dumps(
+            _filled(self, self.model_dump(mode="json")), ensure_ascii=False, separators=(",", ":")
+        )
+
+
+def _filled(value: Any, dumped: Any) -> Any:
+    """Only a result's own fields are dropped. In a caller's data, a null may mean something."""
+    if isinstance(value, list) and isinstance(dumped, list):
+        return list(map(_filled, value, dumped))
+    if not (isinstance(value, BaseModel) and isinstance(dumped, dict)):
+        return dumped
+    return {
+        name: _filled(getattr(value, name, None), each)
+        for name, each in dumped.items()
+        if each not in (None, [], {}) or name == getattr(value, "listing", None)
+    }
 
 
 class Page(Output):
@@ -88,12 +130,14 @@ class Matches(Page):
     def lines(self) -> Iterable[str]:
         raise NotImplementedError
 
+    def prose(self) -> str:
+        return self.text or "\n".join(self.lines()) or NOTHING
+
     def formatted(self, form: "Format", caller: Caller) -> Self:
         if form == "records":
             return self
         page = self.fitted(caller)
-        text = "\n".join(page.lines()) or "Nothing matched."
-        return page.model_copy(update={self.listing: [], "text": text})
+        return page.model_copy(update={self.listing: [], "text": page.prose()})
 
 
 # The zone of a date that came alone. It is UTC, unless a reader can go by the speaker's clock.
@@ -140,11 +184,9 @@ Moment = Annotated[datetime, PlainValidator(lambda value: moment_from(value)), _
 Until = Annotated[datetime, PlainValidator(lambda value: moment_from(value, time.max)), _AS_TEXT]
 Name = Annotated[str, Field(min_length=1, max_length=limits.NAME_CHARS)]
 Query = Annotated[str, Field(max_length=limits.QUERY_CHARS)]
-Limit = Annotated[int, Field(ge=1, le=limits.RESULTS, description="The most results to return.")]
-Offset = Annotated[int, Field(ge=0, le=limits.INTEGER, description="Results to skip, for paging.")]
-Format = Annotated[
-    Literal["records", "text"], Field(description="`text` gives short dated lines, for a model.")
-]
+Limit = Annotated[int, Field(ge=1, le=limits.RESULTS)]
+Offset = Annotated[int, Field(ge=0, le=limits.INTEGER, description="Results to skip.")]
+Format = Annotated[Literal["records", "text"], Field(description="`text` is far shorter.")]
 _Metadata = Annotated[
     dict[str, Any], Field(max_length=limits.METADATA_KEYS), AfterValidator(_metadata)
 ]

@@ -10,8 +10,9 @@ from context_broker.core.fields import Input, Name, Output
 from context_broker.core.services import Services
 from context_broker.core.tool import Need, Target, tool
 from context_broker.gateway import links
-from context_broker.gateway.catalogue import server_for
+from context_broker.gateway.catalogue import note_changes, server_for
 from context_broker.gateway.intents import note_success
+from context_broker.gateway.port import CALLER_META
 from context_broker.gateway.settings import GatewaySettings, ServerAudit
 
 
@@ -67,12 +68,17 @@ def broker_call(request: CallTool, caller: Caller, services: Services) -> Server
     """Call a tool of another server. Find it, and its arguments, with broker_match first."""
     server = server_for(caller, GatewaySettings.of(services), request.server, request.tool)
     assert services.servers
+    who = {name: getattr(caller, name) for name in ("tenant", "role", "user", "agent", "project")}
+    meta = {CALLER_META: who} if server.send_caller else {}
     if request.link is not None:
         links.require(services, caller, server.name, request.tool, request.link)
-        contents = services.servers.read(server, request.link, caller.correlation_id)
+        contents = services.servers.read(server, request.link, caller.correlation_id, meta)
         blocks = [{"type": "resource", "resource": each} for each in contents]
         return ServerResult.model_validate({"content": blocks, "isError": False})
-    result = services.servers.call(server, request.tool, request.arguments, caller.correlation_id)
+    result = services.servers.call(
+        server, request.tool, request.arguments, caller.correlation_id, meta
+    )
+    note_changes(services)
     links.note(services, caller, server.name, request.tool, result)
     reply = ServerResult.model_validate(result)
     if not reply.is_failure:

@@ -5,13 +5,14 @@ import json
 import logging
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from context_broker.core import limits
 from context_broker.core.caller import DEFAULT_TENANT, EVERY, Caller, Scope
-from context_broker.core.errors import Forbidden, InvalidInput, NotFound
+from context_broker.core.errors import BrokerError, Forbidden, InvalidInput, NotFound
 from context_broker.core.secrets import redact
 from context_broker.core.services import Services
 from context_broker.core.text import clean_json, parse_json, suggest
@@ -83,6 +84,20 @@ def request_refresh(services: Services, session: Session) -> None:
         JobRequest(services, kinds, DEFAULT_TENANT, "servers").add(session)
 
 
+def note_changes(services: Services) -> None:
+    """Have the servers that announced a change asked again. It never fails its caller.
+
+    A refresh that is under way may hold an older list, so the change is kept until that has ended.
+    """
+    if not (services.servers and (changed := services.servers.changed.copy())):
+        return
+    with suppress(BrokerError), services.db.connect(SCOPE) as session:
+        if not session.rows(SQL["is_refreshing"]):
+            services.servers.changed -= changed
+            session.run(SQL["outdate"], {"servers": list(changed)})
+            request_refresh(services, session)
+
+
 @dataclass(frozen=True, slots=True)
 class View:
     """The catalogue as one caller sees it."""
@@ -108,6 +123,7 @@ def view(services: Services, caller: Caller, only: Server | None = None) -> View
     settings = GatewaySettings.of(services)
     if not (servers := [only] if only else reachable(caller, settings)):
         return View()
+    note_changes(services)
     patterns = {server.name: server.tool_patterns(caller) for server in servers}
     with services.db.connect(SCOPE) as session:
         known = states(session)

@@ -27,6 +27,10 @@ INSERT INTO brokered_servers VALUES ('default', %(server)s, %(fingerprint)s, now
 ON CONFLICT (tenant, name) DO UPDATE
 SET fingerprint = excluded.fingerprint, checked_at = now(), error = excluded.error;
 
+-- name: outdate
+UPDATE brokered_servers SET checked_at = 'epoch'
+WHERE tenant = 'default' AND name = ANY(%(servers)s::text[]);
+
 -- name: drop_server
 DELETE FROM brokered_servers WHERE tenant = 'default' AND name = %(server)s;
 

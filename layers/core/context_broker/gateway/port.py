@@ -7,6 +7,8 @@ from context_broker.gateway.settings import Server
 
 # Where in a call's `_meta` a server finds the caller's correlation id.
 CORRELATION_META = "context-broker/correlationId"
+# And who calls, if its entry has `send_caller`.
+CALLER_META = "context-broker/caller"
 
 
 class ServerFailed(BrokerError):
@@ -26,13 +28,23 @@ class ServerTimedOut(ServerFailed):
 class ToolServers(Protocol):
     """Every call raises ServerFailed, and none outlasts the server's `timeout` by much."""
 
+    # The servers that have said that their tools changed. Whoever acts on a name removes it.
+    changed: set[str]
+
     def list_tools(self, server: Server) -> list[dict[str, Any]]:
         """Every page of its tools, in MCP's own form."""
 
     def call(
-        self, server: Server, tool: str, arguments: dict[str, Any], correlation_id: str
+        self,
+        server: Server,
+        tool: str,
+        arguments: dict[str, Any],
+        correlation_id: str,
+        meta: dict[str, Any] | None = None,
     ) -> dict[str, Any]:
         """The result in MCP's own form, unchanged. A call that may have run is never sent again."""
 
-    def read(self, server: Server, uri: str, correlation_id: str) -> list[dict[str, Any]]:
+    def read(
+        self, server: Server, uri: str, correlation_id: str, meta: dict[str, Any] | None = None
+    ) -> list[dict[str, Any]]:
         """A resource's contents, in MCP's own form."""

@@ -69,6 +69,7 @@ class Server(Input):
     cwd: str | None = None
     url: Annotated[str, Field(pattern=r"^(https?://|\$\{)")] | None = None
     headers: dict[str, Text] = Field(default_factory=dict)
+    send_caller: bool = False
     timeout: Duration = 30
     health_check: HealthCheck = Field(default_factory=HealthCheck)
     audit: ServerAudit = Field(default_factory=ServerAudit)

@@ -135,6 +135,7 @@ class ToolMatch(Output):
     description: str
     input_schema: dict[str, Any]
     output_schema: dict[str, Any] | None = Field(None, exclude_if=_unset)
+    annotations: Any = Field(None, exclude_if=_unset)
 
 
 class Matches(Page):
@@ -156,6 +157,7 @@ def broker_match(request: MatchIntent, caller: Caller, services: Services) -> Ma
             description=definition["description"],
             input_schema=definition["inputSchema"],
             output_schema=definition.get("outputSchema"),
+            annotations=definition.get("annotations"),
         )
         for server, definition, score in found
     ]

@@ -18,10 +18,11 @@ from context_broker.chat.settings import ChatSettings
 from context_broker.core import limits, tokens
 from context_broker.core.caller import Access, Caller
 from context_broker.core.errors import BrokerError, NotFound
+from context_broker.core.model_arguments import as_meant
 from context_broker.core.secrets import redact
 from context_broker.core.text import Json, parse_json, quote, suggest
 from context_broker.core.tool import Tool
-from context_broker.core.tool_schemas import input_schema
+from context_broker.core.tool_schemas import model_schema
 from context_broker.erasure import quotes
 from context_broker.imperator.admin import admin_tools
 from context_broker.imperator.ownership import as_listed, owners_in
@@ -198,6 +199,7 @@ class Imperator:
                 raise NotFound(f"There is no tool '{name[:64]}'. {suggest(name, named)}")
             caller = replace(self.caller, reply_tokens=room)
             arguments = parse_json(function["arguments"] or "{}")
+            arguments = as_meant(named[name], arguments, knows_user=bool(caller.user))
             result = run_tool(self.position.services, named[name], arguments, caller)
             self.quoted |= owners_in(arguments, orjson.loads(result))
             return result.decode()
@@ -235,7 +237,7 @@ def _schemas(tools: list[Tool]) -> list[Json]:
             "function": {
                 "name": tool.name,
                 "description": tool.description,
-                "parameters": input_schema(tool),
+                "parameters": model_schema(tool),
             },
         }
         for tool in tools

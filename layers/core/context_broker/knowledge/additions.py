@@ -56,6 +56,7 @@ class OfUser(Input):
 
 
 class AddMemory(OfUser):
+    for_programs = ("metadata", "idempotency_key", "category")
     content: Content | None = Field(None, description="One fact, worded to stand by itself.")
     subject: Part | None = Field(None, description="With predicate and object, makes it an edge.")
     predicate: Part | None = Field(None, description="Such as lives_in, works_at or likes.")

@@ -37,6 +37,7 @@ from context_broker.windows.exchanges import ONLY_DATA
 
 
 class Choice(OfUser):
+    for_programs = ("metadata",)
     metadata: MetadataFilter | None = None
 
     def facts(self, caller: Caller, as_of: datetime | None) -> FactFilter:
@@ -54,7 +55,7 @@ class Choice(OfUser):
         )
 
 
-AsOf = Annotated[Until | None, Field(description="Search what was true then. Default: now.")]
+AsOf = Annotated[Until | None, Field(description="What was true then.")]
 
 
 class SearchMemories(Choice):
@@ -103,10 +104,11 @@ def knowledge_search(request: SearchMemories, caller: Caller, services: Services
 
 
 class GetContext(Choice):
-    query: Query = Field("", description="Leave it out for the user's profile.")
-    limit: Limit = Field(5, description="The most facts to return for a query.")
+    query: Query = ""
+    limit: Limit = Field(5, description="For a query.")
     as_of: AsOf = None
     max_tokens: int = Field(2_000, ge=1, le=limits.MAX_BUDGET, description="For `context`.")
+    format: Format = "records"
 
 
 class MemoryContext(Page):
@@ -115,6 +117,9 @@ class MemoryContext(Page):
     memories: list[ScoredMemory]
     tokens_used: int
     warnings: list[str]
+
+    def prose(self) -> str:
+        return self.context
 
 
 @tool(access=Access.READ, toolsets=["knowledge", "memory"], needs=_SEARCHES)
@@ -139,7 +144,8 @@ def knowledge_get_context(request: GetContext, caller: Caller, services: Service
         kept = [ScoredMemory(**vars(fact), score=0, hops=None) for fact in facts]
     context = render(kept) if kept else ""
     used = tokens.count(context)
-    return MemoryContext(context=context, memories=kept, tokens_used=used, warnings=warnings)
+    records = kept if request.format == "records" else []
+    return MemoryContext(context=context, memories=records, tokens_used=used, warnings=warnings)
 
 
 def _as_text(memories: Sequence[Memory]) -> str:
@@ -149,7 +155,7 @@ def _as_text(memories: Sequence[Memory]) -> str:
 
 
 class ListMemories(Choice):
-    contains: Query = Field("", description="Literal text that the content has, in any case.")
+    contains: Query = Field("", description="Literal text, in any case.")
     include_expired: bool = Field(False, description="Also list what is no longer true.")
     limit: int = Field(50, ge=1, le=limits.LISTED)
     offset: Offset = 0

@@ -22,6 +22,7 @@ from context_broker.core.services import Services
 from context_broker.db.database import Database
 from context_broker.db.meter import Meter
 from context_broker.db.schema import migrate
+from context_broker.gateway.catalogue import note_changes
 from context_broker.knowledge.graph.port import GraphCopy
 from context_broker.models.registry import Models
 from context_broker.runtime.catalog import CATALOG
@@ -121,6 +122,7 @@ def open_broker(
         def tend() -> None:
             servers.follow_settings()
             watch()
+            note_changes(services)
 
         workers.start(services, tend)
         stack.callback(workers.stop)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Literal
 from uuid import UUID
 
-from pydantic import Field, SkipValidation
+from pydantic import Field, PrivateAttr, SkipValidation
 
 from context_broker.conversations.records import hold_conversation
 from context_broker.core import limits, tokens
@@ -164,6 +164,19 @@ class Context(Output):
     warnings: list[str]
     explanation: Explanation | None
     replay: Replay | None
+    _window: Window = PrivateAttr()
+
+    def prose(self) -> str | None:
+        if self.explanation or self.replay or self.tools:
+            return None
+        return tokens.tail(self.context_text or as_text(self._window), self.max_token_budget)
+
+    def as_text(self, max_tokens: int | None = None) -> str:
+        return super().as_text(self.max_token_budget)
+
+    def as_records(self) -> str:
+        """The tiers say again what the window does."""
+        return Output.as_records(self.model_copy(update={"context_tiers": {}}))
 
 
 @tool(access=Access.READ, toolsets=["conversations"], needs=[Need.QUEUES, Need.MODELS, Need.GRAPH])
@@ -194,7 +207,7 @@ def conv_retrieve_context(request: RetrieveContext, caller: Caller, services: Se
         has_prompt = request.protocol == "messages" and SYSTEM in window.tiers
         system = wire.text_of(window.rendered[0].message["content"]) if has_prompt else None
         messages = protocol.window([each.shown for each in window.rendered[has_prompt:]])
-    return Context(
+    context = Context(
         context_messages=messages,
         system=system,
         context_text=text,
@@ -207,6 +220,8 @@ def conv_retrieve_context(request: RetrieveContext, caller: Caller, services: Se
         explanation=window.explanation,
         replay=replay(services, caller, record, steps) if (steps := request.replay_steps) else None,
     )
+    context._window = window
+    return context
 
 
 def as_text(window: Window) -> str:

@@ -13,7 +13,7 @@ from context_broker.backends.servers.target import Target, resolve
 from context_broker.core.live_settings import LiveSettings
 from context_broker.core.secrets import Secrets
 from context_broker.core.threads import outside_the_pool
-from context_broker.gateway.port import ServerFailed
+from context_broker.gateway.port import CORRELATION_META, ServerFailed
 from context_broker.gateway.settings import NO_STDIO_ON_AWS, GatewaySettings, Server
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ class McpServers:
         self._lock = threading.Lock()
         self._running: tuple[asyncio.AbstractEventLoop, Supervisor] | None = None
         self._closed = False
+        self.changed: set[str] = set()
 
     def list_tools(self, server: Server) -> list[dict[str, Any]]:
         from context_broker.backends.servers.connection import list_tools
@@ -51,17 +52,25 @@ class McpServers:
         return self._ask(server, list_tools, None)
 
     def call(
-        self, server: Server, tool: str, arguments: dict[str, Any], correlation_id: str
+        self,
+        server: Server,
+        tool: str,
+        arguments: dict[str, Any],
+        correlation_id: str,
+        meta: dict[str, Any] | None = None,
     ) -> dict[str, Any]:
         from context_broker.backends.servers.connection import call_tool
 
-        request = partial(call_tool, tool, arguments, correlation_id)
-        return self._ask(server, request, correlation_id)
+        meta = {CORRELATION_META: correlation_id} | (meta or {})
+        return self._ask(server, partial(call_tool, tool, arguments, meta), correlation_id)
 
-    def read(self, server: Server, uri: str, correlation_id: str) -> list[dict[str, Any]]:
+    def read(
+        self, server: Server, uri: str, correlation_id: str, meta: dict[str, Any] | None = None
+    ) -> list[dict[str, Any]]:
         from context_broker.backends.servers.connection import read_resource
 
-        return self._ask(server, partial(read_resource, uri, correlation_id), correlation_id)
+        meta = {CORRELATION_META: correlation_id} | (meta or {})
+        return self._ask(server, partial(read_resource, uri, meta), correlation_id)
 
     @property
     def _current(self) -> GatewaySettings:
@@ -127,7 +136,7 @@ class McpServers:
         _silence_libraries()
         loop = asyncio.new_event_loop()
         threading.Thread(target=run, name=THREAD, daemon=True).start()
-        return loop, Supervisor(loop, lasting=not self._on_lambda)
+        return loop, Supervisor(loop, self.changed.add, lasting=not self._on_lambda)
 
 
 def _is_from_elsewhere(record: logging.LogRecord) -> bool:

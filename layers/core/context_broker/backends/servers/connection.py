@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, TypeVar
 
 import anyio
@@ -21,7 +21,7 @@ from context_broker.backends.servers.inbox import MESSAGE_BYTES, Inbox
 from context_broker.backends.servers.remote import EXCHANGE, Exchange
 from context_broker.backends.servers.target import Target
 from context_broker.core.text import Json
-from context_broker.gateway.port import CORRELATION_META, ServerFailed, ServerTimedOut
+from context_broker.gateway.port import ServerFailed, ServerTimedOut
 from context_broker.gateway.settings import Server
 
 Answer = TypeVar("Answer")
@@ -29,6 +29,7 @@ Answer = TypeVar("Answer")
 # A first start may download the server, so it goes on after the call that asked has given up.
 START_SECONDS = 120
 GOODBYE_SECONDS = 1.0
+LISTEN_SECONDS = 86_400
 MOST_PAGES = 1_000
 MESSAGE_CHARS = 1_000
 NOT_MCP = "sent a reply that is not valid MCP"
@@ -45,11 +46,10 @@ class SessionLost(ServerFailed):
 
 
 class Connection:
-    def __init__(self, target: Target, server: Server) -> None:
-        self.target = target
+    def __init__(self, target: Target, server: Server, inbox: Inbox, *, lasting: bool) -> None:
+        self.target, self.inbox, self._lasting = target, inbox, lasting
         # The newest entry. Its timeouts may change under a running connection.
         self.server = server
-        self.inbox = Inbox()
         self.has_answered = self.is_unhealthy = False
         self._session: ClientSession | None = None
         self._settled, self._idle, self._doubted = (asyncio.Event() for _ in range(3))
@@ -203,11 +203,31 @@ class Connection:
         self._session = session
         self._settled.set()
         checking = asyncio.create_task(self._check_health(session))
+        listening = asyncio.create_task(self._listen(session))
         try:
             await self.inbox.ending.wait()
         finally:
             checking.cancel()
+            listening.cancel()
         await self._idle.wait()
+
+    async def _listen(self, session: ClientSession) -> None:
+        """In a stateless revision a server announces changes only while a request for them is open.
+
+        The inbox sees them go by.
+        """
+        tools = session.discover_result and session.discover_result.capabilities.tools
+        if not (self._lasting and tools and tools.list_changed):
+            return
+        EXCHANGE.set(Exchange(LISTEN_SECONDS))
+        wanted = types.SubscriptionFilter(tools_list_changed=True)
+        params = types.SubscriptionsListenRequestParams(notifications=wanted)
+        while True:
+            with suppress(MCPError, ValidationError):
+                await session.send_request(
+                    types.SubscriptionsListenRequest(params=params), _AS_SENT
+                )
+            await asyncio.sleep(self.server.health_check.interval)
 
     async def _check_health(self, session: ClientSession) -> None:
         """A server at work may be too busy for a ping, so it gets one only after a timeout."""
@@ -244,10 +264,8 @@ async def list_tools(session: ClientSession) -> list[Json]:
     raise Unusable("has a list of tools that does not end")
 
 
-async def call_tool(
-    tool: str, arguments: Json, correlation_id: str, session: ClientSession
-) -> Json:
-    params = {"name": tool, "arguments": arguments, "_meta": {CORRELATION_META: correlation_id}}
+async def call_tool(tool: str, arguments: Json, meta: Json, session: ClientSession) -> Json:
+    params = {"name": tool, "arguments": arguments, "_meta": meta}
     request = types.CallToolRequest(params=types.CallToolRequestParams.model_validate(params))
     try:
         result = (await session.send_request(request, _AS_SENT)).root
@@ -266,8 +284,8 @@ async def call_tool(
     return result
 
 
-async def read_resource(uri: str, correlation_id: str, session: ClientSession) -> list[Json]:
-    params = {"uri": uri, "_meta": {CORRELATION_META: correlation_id}}
+async def read_resource(uri: str, meta: Json, session: ClientSession) -> list[Json]:
+    params = {"uri": uri, "_meta": meta}
     request = types.ReadResourceRequest.model_validate({"params": params})
     match (await session.send_request(request, _AS_SENT)).root:
         case {"contents": list(contents)}:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
 import anyio
 from mcp.shared.message import SessionMessage
@@ -17,7 +18,8 @@ WAITING_MESSAGES = 1_000
 
 
 class Inbox:
-    def __init__(self) -> None:
+    def __init__(self, on_tools_changed: Callable[[], None]) -> None:
+        self._on_tools_changed = on_tools_changed
         self._send, self.stream = anyio.create_memory_object_stream[SessionMessage | Exception](
             WAITING_MESSAGES
         )
@@ -36,6 +38,8 @@ class Inbox:
             self.junk_at = time.monotonic()
             self._count_noise(size)
         elif isinstance(item.message, JSONRPCNotification):
+            if item.message.method == "notifications/tools/list_changed":
+                self._on_tools_changed()
             self._count_noise(size)
         else:
             try:

@@ -8,10 +8,12 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import Context
 from dataclasses import dataclass
+from functools import partial
 
 from mcp import ClientSession
 
 from context_broker.backends.servers.connection import Answer, Connection, SessionLost
+from context_broker.backends.servers.inbox import Inbox
 from context_broker.backends.servers.remote import Exchange
 from context_broker.backends.servers.target import Target
 from context_broker.gateway.port import ServerFailed
@@ -44,8 +46,10 @@ class Slot:
 
 
 class Supervisor:
-    def __init__(self, loop: asyncio.AbstractEventLoop, *, lasting: bool) -> None:
-        self._loop, self._lasting = loop, lasting
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, on_change: Callable[[str], None], *, lasting: bool
+    ) -> None:
+        self._loop, self._on_change, self._lasting = loop, on_change, lasting
         self._slots: dict[str, Slot] = {}
         self._open: set[Connection] = set()
         self._watching: set[asyncio.Task[None]] = set()
@@ -131,7 +135,10 @@ class Supervisor:
             slot.connection.server = slot.server
             return slot.connection
         # In a context of its own, so that it keeps nothing of the call that happened to start it.
-        connection = slot.connection = Context().run(Connection, slot.target, slot.server)
+        inbox = Inbox(partial(self._on_change, slot.target.name))
+        connection = slot.connection = Context().run(
+            Connection, slot.target, slot.server, inbox, lasting=self._lasting
+        )
         self._open.add(connection)
         connection.task.add_done_callback(lambda _: self._open.discard(connection))
         if slot.target.transport == "stdio":

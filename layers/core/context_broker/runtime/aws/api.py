@@ -60,9 +60,9 @@ class Api:
         """Refused here, a result that is too large is still a tool's error to an MCP client."""
         result = self._tools(name, arguments, caller)
         if len(result) > PAYLOAD_BYTES // 8:
-            escaped = orjson.dumps(result.decode())
-            as_mcp_text = len(orjson.dumps(escaped.decode())) if caller.reply_tokens else 0
-            if len(escaped) + as_mcp_text > PAYLOAD_BYTES:
+            records, _, text = result.decode().partition("\n")
+            as_mcp_text = orjson.dumps(orjson.dumps(text).decode())
+            if len(orjson.dumps(records)) + len(as_mcp_text) > PAYLOAD_BYTES:
                 raise reply_too_large()
         return result
 
