@@ -724,6 +724,7 @@ class ToolMatch(Result):
     description: str
     input_schema: dict[str, Any]
     output_schema: dict[str, Any] | None = None
+    annotations: Any
 
 
 class Matches(Result):

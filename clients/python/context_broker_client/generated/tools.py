@@ -159,9 +159,8 @@ class Tools(ABC):
         date_to: ISO 8601. A date alone includes that day.
         metadata: Only records with all of these values.
         related_only: Leave out what is only the nearest there is.
-        format: `text` gives short dated lines, for a model.
-        limit: The most results to return.
-        offset: Results to skip, for paging.
+        format: `text` is far shorter.
+        offset: Results to skip.
         query: What they are about. Leave out to list them.
         conversation_id: Only this one.
         """
@@ -190,9 +189,8 @@ class Tools(ABC):
         date_to: ISO 8601. A date alone includes that day.
         metadata: Only records with all of these values.
         related_only: Leave out what is only the nearest there is.
-        format: `text` gives short dated lines, for a model.
-        limit: The most results to return.
-        offset: Results to skip, for paging.
+        format: `text` is far shorter.
+        offset: Results to skip.
         query: What to look for: a question, some words, or an identifier.
         conversation_id: Only this conversation.
         """
@@ -250,8 +248,7 @@ class Tools(ABC):
     ) -> models.ContextWindows:
         """List context windows, newest first.
 
-        limit: The most results to return.
-        offset: Results to skip, for paging.
+        offset: Results to skip.
         """
         return self._run(models.ContextWindows, "conv_search_context_windows", locals())
 
@@ -320,9 +317,8 @@ class Tools(ABC):
 
         user_id: Whose memory. Needed unless already confined.
         metadata: Only records with all of these values.
-        limit: The most results to return.
-        as_of: Search what was true then. Default: now.
-        format: `text` gives short dated lines, for a model.
+        as_of: What was true then.
+        format: `text` is far shorter.
         """
         return self._run(models.FoundMemories, "knowledge_search", locals())
 
@@ -337,16 +333,17 @@ class Tools(ABC):
         limit: int | None = None,
         as_of: str | date | None = None,
         max_tokens: int | None = None,
+        format: Literal["records", "text"] | None = None,
     ) -> models.MemoryContext:
         """Get the facts that bear on a query, or with none the user's profile, as text for a
         prompt.
 
         user_id: Whose memory. Needed unless already confined.
         metadata: Only records with all of these values.
-        query: Leave it out for the user's profile.
-        limit: The most facts to return for a query.
-        as_of: Search what was true then. Default: now.
+        limit: For a query.
+        as_of: What was true then.
         max_tokens: For `context`.
+        format: `text` is far shorter.
         """
         return self._run(models.MemoryContext, "knowledge_get_context", locals())
 
@@ -367,10 +364,10 @@ class Tools(ABC):
 
         user_id: Whose memory. Needed unless already confined.
         metadata: Only records with all of these values.
-        contains: Literal text that the content has, in any case.
+        contains: Literal text, in any case.
         include_expired: Also list what is no longer true.
-        offset: Results to skip, for paging.
-        format: `text` gives short dated lines, for a model.
+        offset: Results to skip.
+        format: `text` is far shorter.
         """
         return self._run(models.Memories, "knowledge_list", locals())
 
@@ -382,7 +379,6 @@ class Tools(ABC):
         """List changes to facts and the graph, and erasures, in order. Events hold ids, never text.
 
         cursor: The last `next_cursor`. 0 is the start.
-        limit: The most results to return.
         """
         return self._run(models.Events, "events_list", locals())
 
@@ -454,8 +450,7 @@ class Tools(ABC):
         project: Act within this project.
         label: Those that facts mention are 'Entity'.
         properties: Values that an entity must have, matched exactly.
-        limit: The most results to return.
-        offset: Results to skip, for paging.
+        offset: Results to skip.
         """
         return self._run(models.Entities, "find_entities", locals())
 
@@ -527,7 +522,6 @@ class Tools(ABC):
         """Find earlier decisions by meaning, with their reasons and how they turned out.
 
         query: Leave out to list the newest.
-        limit: The most results to return.
         """
         return self._run(models.Traces, "trace_search", locals())
 
@@ -538,10 +532,7 @@ class Tools(ABC):
         project: str | None = None,
         limit: int | None = None,
     ) -> models.Stats:
-        """Count each tool's use in traces, and how those traces turned out.
-
-        limit: The most results to return.
-        """
+        """Count each tool's use in traces, and how those traces turned out."""
         return self._run(models.Stats, "trace_stats", locals())
 
     def trace_consolidate(
@@ -619,7 +610,7 @@ class Tools(ABC):
 
         every_version: Each owner's, with its id, where names repeat.
         waiting: Instead, users' lessons that await guidance_review.
-        offset: Results to skip, for paging.
+        offset: Results to skip.
         """
         return self._run(models.Skills, "list_skills", locals())
 
@@ -664,7 +655,7 @@ class Tools(ABC):
     def broker_expand(self, *, server: str, offset: int | None = None) -> models.ServerTools:
         """List one server's tools, with their schemas.
 
-        offset: Results to skip, for paging.
+        offset: Results to skip.
         """
         return self._run(models.ServerTools, "broker_expand", locals())
 
@@ -904,8 +895,7 @@ class Tools(ABC):
         """List keys, oldest first. The keys themselves are not stored, so they are not shown.
 
         tenant: For the operator: one tenant, not all.
-        limit: The most results to return.
-        offset: Results to skip, for paging.
+        offset: Results to skip.
         """
         return self._run(models.Keys, "key_list", locals())
 
@@ -939,7 +929,6 @@ class Tools(ABC):
         server: The broker's own tools are context-broker's.
         error: Such as forbidden, for calls that were denied.
         before_id: The last id of a page.
-        limit: The most results to return.
         """
         return self._run(models.Records, "audit_search", locals())
 
@@ -956,8 +945,7 @@ class Tools(ABC):
         """List the build types, and the users with conversations or facts, the latest to talk
         first.
 
-        limit: The most results to return.
-        offset: Results to skip, for paging.
+        offset: Results to skip.
         """
         return self._run(models.Overview, "overview_get", locals())
 
