@@ -26,6 +26,7 @@ class Listed:
 
     def __init__(self, broker, servers=OFFICE):
         self.broker = broker
+        self.changed = set()
         self.lists = {
             server: [definition(*each) for each in tools.items()]
             for server, tools in servers.items()
@@ -41,7 +42,7 @@ class Listed:
             raise ServerFailed(listed)
         return listed
 
-    def call(self, server, tool, arguments, correlation_id):
+    def call(self, server, tool, arguments, correlation_id, meta):
         return {"content": [], "isError": bool(arguments.get("fails"))}
 
     def configure(self, fields=None, **sections):
