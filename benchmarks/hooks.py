@@ -60,6 +60,9 @@ def measure(broker: Client, agent: Agent, alone: Agent) -> dict[str, float]:
         "A hook that gives a briefing": lambda n: agent.run(
             agent.command, "SessionStart", source="compact"
         ),
+        "A hook that looks for sessions that bear on a prompt": lambda n: agent.run(
+            agent.command, "UserPromptSubmit", prompt=f"Why does case {n} in test_till.py fail?"
+        ),
     }
     times: defaultdict[str, list[float]] = defaultdict(list)
     for n in range(WARM_UP + ROUNDS):

@@ -83,6 +83,36 @@ def test_one_session_is_captured_and_the_next_is_briefed_on_it(codex, provider, 
     assert broker.sql("SELECT count(*) FROM messages") == [(6,)]
 
 
+def test_a_correction_reaches_the_later_session_that_it_bears_on(codex, provider, broker):
+    correction = "No, never use floats in invoice_totals.py. Money is always Decimal."
+    connect(codex, "--url", broker.url)
+    codex.trust_hooks()
+    script(provider, *map(saying, ["I used round().", "Now it is Decimal.", "main", "Done."]))
+    codex.run("The sums in invoice_totals.py are a cent off.")
+    codex.run("resume", "--last", correction)
+    codex.run("Which git branch is checked out?")
+    eventually(lambda: broker.sql("SELECT count(*) FROM messages") == [(6,)])
+    codex.run("Add a discount line to invoice_totals.py.")
+    assert last_told(provider).count(correction) == 1
+    assert "may bear on this" in last_told(provider)
+
+
+def test_a_fork_and_the_brokers_own_tools_add_no_copies(codex, provider, broker):
+    connect(codex, "--url", broker.url)
+    codex.trust_hooks()
+    with codex.settings_file.open("a") as file:
+        file.write('[mcp_servers.context-broker.tools.knowledge_add]\napproval_mode = "approve"\n')
+    adding = {"type": "function_call", "call_id": "c1", "name": "knowledge_add"}
+    adding |= {"namespace": "mcp__context_broker", "arguments": '{"content": "Tills use zloty."}'}
+    script(provider, [adding], saying("Noted."), saying("Forked."))
+    thread = codex.run(TASK)[0]["thread_id"]
+    assert broker.sql("SELECT project FROM facts") == [("repository",)]
+    codex.run("fork", thread, "Try another way.")
+    eventually(lambda: broker.search("Forked"))
+    assert broker.sql("SELECT count(*) FROM messages") == [(6,)]
+    assert "zloty" not in str(broker.dump()["messages"]) and TASK not in last_told(provider)
+
+
 def test_the_steps_come_back_after_codex_compacts(codex, provider, broker):
     connect(codex, "--url", broker.url)
     codex.trust_hooks()

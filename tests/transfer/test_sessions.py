@@ -5,7 +5,8 @@ import json
 import pytest
 
 from context_broker.core import limits
-from context_broker.transfer.sessions.places import Exclusions, as_pattern, project_of
+from context_broker.transfer.sessions.places import Exclusions, as_pattern
+from context_broker.transfer.sessions.repository import name_of
 from tests.support.sessions import FILES, ClaudeCodeFile, CodexFile
 
 EACH_TOOL = pytest.mark.parametrize("kind", FILES, ids=lambda kind: kind.tool)
@@ -133,4 +134,4 @@ def test_a_project_is_named_for_its_repository_from_any_folder_or_worktree(tmp_p
     (tmp_path / "fix").mkdir()
     (tmp_path / "fix/.git").write_text(f"gitdir: {tmp_path}/shop/.git/worktrees/fix\n")
     folders = [tmp_path / "shop/src/api", tmp_path / "fix/src", "C:\\Users\\ana\\shop\\"]
-    assert {project_of(str(folder)) for folder in folders} == {"shop"}
+    assert {name_of(str(folder)) for folder in folders} == {"shop"}

@@ -753,6 +753,7 @@ class AsyncTools(ABC):
         since: int | None = None,
         restore_erased: bool | None = None,
         project: str | None = None,
+        forked_from: Sequence[str | UUID] | None = None,
         messages: Sequence[JsonObject],
     ) -> models.MessagesReceipt:
         """Store a batch of an imported conversation, less whatever of it was erased.
@@ -765,6 +766,7 @@ class AsyncTools(ABC):
         default_user_id: If no user_id or key names one.
         since: As the first call of this import returned it.
         restore_erased: Bring back what was erased before it began.
+        forked_from: Conversations whose messages it may repeat. The copies are not stored.
         messages: Each has an idempotency_key, and is a message or a `protocol` with `items`.
         """
         return await self._run(models.MessagesReceipt, "import_messages", locals())
@@ -808,6 +810,23 @@ class AsyncTools(ABC):
         restore_erased: Bring back what was erased before it began.
         """
         return await self._run(models.Receipt, "import_fact", locals())
+
+    async def project_claim(
+        self,
+        *,
+        user_id: str | None = None,
+        default_user_id: str | None = None,
+        name: str,
+        marks: Sequence[str],
+    ) -> models.Project:
+        """Give a repository's project: its folder's name, unless another repository has that.
+
+        user_id: The end user whose memory it is.
+        default_user_id: If no user_id or key names one.
+        name: The name of the repository's folder.
+        marks: Digests that tell the repository from others, the surest first.
+        """
+        return await self._run(models.Project, "project_claim", locals())
 
     async def conv_briefing(
         self,

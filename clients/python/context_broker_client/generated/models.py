@@ -815,6 +815,10 @@ class Receipt(Result):
     """Send it with the rest of this import."""
 
 
+class Project(Result):
+    project: str
+
+
 class Briefing(Result):
     text: str
     """Under 10,000 bytes. Empty if there is nothing to tell."""

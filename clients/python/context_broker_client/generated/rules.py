@@ -49,6 +49,7 @@ RULES = {
     "import_records": Rules(is_repeatable=True),
     "import_messages": Rules(is_repeatable=True),
     "import_fact": Rules(key="idempotency_key"),
+    "project_claim": Rules(),
     "conv_briefing": Rules(is_repeatable=True),
     "conv_delete": Rules(),
     "user_erase": Rules(),

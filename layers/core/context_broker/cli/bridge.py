@@ -31,6 +31,8 @@ class Bridge:
     locate: Callable[[], tuple[str, dict[str, str]]]
     restarts: bool
     output: IO[bytes]
+    # Run before every request, with the same address and headers.
+    prepare: Callable[[str, dict[str, str]], None] = lambda url, headers: None
     _writing: threading.Lock = field(default_factory=threading.Lock)
     # The requests under way, and whether each is still wanted.
     _wanted: dict[RequestId, bool] = field(default_factory=dict)
@@ -81,6 +83,7 @@ class Bridge:
         while True:
             url, headers = self.locate()
             try:
+                self.prepare(url, headers)
                 headers = {**headers_for(message), **headers}
                 return self.http.post(f"{url}/mcp", content=line, headers=headers)
             except httpx2.TransportError as error:

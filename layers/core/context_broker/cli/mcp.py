@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Annotated
+from typing import IO, Annotated, Any
 
 import typer
 
@@ -22,7 +22,7 @@ from context_broker.cli.remote import (
     reporting,
 )
 from context_broker.core import limits
-from context_broker.core.errors import InvalidInput, InvalidSettings
+from context_broker.core.errors import InvalidInput, InvalidSettings, Unavailable
 
 # The client has its own patience, and a brokered call or a chat can be long.
 REPLY_SECONDS = 900
@@ -57,7 +57,10 @@ def mcp(
     ] = 5,
     connection: Annotated[
         Path | None,
-        typer.Option(help="Take the broker, key and user from this file, which `connect` writes."),
+        typer.Option(
+            help="Take the broker, key and user from this file, which `connect` writes, "
+            "and work in this repository's project."
+        ),
     ] = None,
 ) -> None:
     """Speak MCP over stdio. With no --url, it joins the broker on this machine or starts one.
@@ -71,9 +74,10 @@ def mcp(
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Nothing here needs tidying.
     with reporting(), ExitStack() as stack:
-        login = login_name()
+        login, claim = login_name(), None
         if connection:
-            url, key, data_dir, user, login = _connected(connection)
+            url, key, data_dir, user, login, excluded = _connected(connection)
+            claim = None if project else _repository(excluded)
         is_local = url == DEFAULT_URL
         remote = stack.enter_context(Remote("127.0.0.1" if is_local else url, key))
         http = remote.http
@@ -95,8 +99,21 @@ def mcp(
             address = local.url() if is_local else str(http.base_url).rstrip("/")
             return (address, {}) if remote.key else without_a_key(address, str(local.data_dir))
 
+        def enter_project(address: str, headers: dict[str, str]) -> None:
+            """The one that the hooks use. A key that may not claim one goes by the name."""
+            if claim and "X-Project" not in http.headers:
+                asked = claim | {"default_user_id": login}
+                reply = http.post(f"{address}/v1/tools/project_claim", json=asked, headers=headers)
+                if reply.is_server_error or reply.status_code == 429:
+                    raise Unavailable("The broker could not name this project. Try again.")
+                name = reply.json()["project"] if reply.is_success else claim["name"]
+                if "X-Project" not in (known := http.headers):
+                    http.headers = [*known.raw, (b"X-Project", name.encode())]
+
         output = stack.enter_context(_protocol_output())
-        Bridge(http, locate, restarts=is_local, output=output).run(sys.stdin.buffer)
+        Bridge(http, locate, restarts=is_local, output=output, prepare=enter_project).run(
+            sys.stdin.buffer
+        )
 
 
 def login_name() -> str:
@@ -112,13 +129,24 @@ def checked_name(flag: str, value: str) -> str:
     return value
 
 
-def _connected(file: Path) -> tuple[str, str | None, Path | None, str | None, str]:
+def _connected(file: Path) -> tuple[str, str | None, Path | None, str | None, str, list[str]]:
     try:
         given = json.loads(file.read_bytes())
         data_dir = Path(named) if (named := given["data_dir"] or given.get("key_dir")) else None
-        return given["url"] or DEFAULT_URL, given["key"], data_dir, given["user"], given["login"]
+        url, excluded = given["url"] or DEFAULT_URL, given.get("exclude", [])
+        return url, given["key"], data_dir, given["user"], given["login"], excluded
     except (OSError, ValueError, LookupError, TypeError):
         raise InvalidInput(f"{file} cannot be read. Run `context-broker connect` again.") from None
+
+
+def _repository(excluded: list[str]) -> dict[str, Any]:
+    """The one that the agent works in. The name of one that is excluded is not sent."""
+    from context_broker.transfer.sessions.places import Exclusions
+    from context_broker.transfer.sessions.repository import marks_of, name_of
+
+    folder = os.environ.get("CLAUDE_PROJECT_DIR") or str(Path.cwd())
+    name = "excluded" if Exclusions(excluded).has_folder(folder) else name_of(folder)
+    return {"name": name, "marks": marks_of(folder)}
 
 
 def _scopes(user: str | None, login: str, project: str | None) -> Iterator[tuple[bytes, bytes]]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 
 from context_broker.core.cards import without_cards
+from context_broker.core.commands import without_command_secrets
 from context_broker.core.passwords import without_passwords
 
 # Gives a secret's value from its name, or None if it is not set.
@@ -61,6 +62,7 @@ def _secrets() -> re.Pattern[str]:
 
 def redact(text: str) -> str:
     """Replace API keys, JWTs, private keys, passwords, PINs and card numbers with a mark."""
+    text = without_command_secrets(text, MARK)
     lowered = text.lower()
     if any(map(lowered.__contains__, _SIGNS)):
         text = _secrets().sub(_replacement, text)

@@ -8,6 +8,8 @@ CAPABILITY = Capability(
         "transfer.tools:import_records",
         "transfer.history_tools:import_messages",
         "transfer.history_tools:import_fact",
+        "transfer.projects:project_claim",
         "transfer.briefing.tool:conv_briefing",
     ],
+    erasers=["transfer.projects:erase"],
 )

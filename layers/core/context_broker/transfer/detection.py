@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
+from operator import itemgetter
 
 from context_broker.core.errors import InvalidInput
 from context_broker.core.text import Json
 from context_broker.transfer.formats import chatgpt, claude, librechat, open_webui, plain
 from context_broker.transfer.formats.items import Chat, Fact, Skipped
 from context_broker.transfer.sessions import READERS
-from context_broker.transfer.sessions.places import Exclusions, project_of
+from context_broker.transfer.sessions.places import Exclusions
 from context_broker.transfer.sessions.reader import Reader
 from context_broker.transfer.values import Value
 
@@ -73,7 +74,7 @@ def items(
 def _sessions(
     name: str, found: Iterable[Value], reader: Reader, report: Report
 ) -> Iterator[tuple[str, Chat]]:
-    def entries() -> Iterator[tuple[str, str | None, Json]]:
+    def entries() -> Iterator[tuple[str, str | None, Json, list[str]]]:
         for each in found:
             try:
                 if not isinstance(each.value, dict):
@@ -85,9 +86,12 @@ def _sessions(
 
     report.formats.add(reader.format)
     reader.skipped = report.skipped
-    for (session, folder), its_own in groupby(entries(), lambda entry: entry[:2]):
-        messages, project = (entry[2] for entry in its_own), folder and project_of(folder)
-        yield name, Chat(reader.format, session, messages, project=project, flow_id=reader.tool)
+    for (session, folder, parents), its_own in groupby(entries(), itemgetter(0, 1, 3)):
+        messages = (entry[2] for entry in its_own)
+        chat = Chat(
+            reader.format, session, messages, folder=folder, parents=parents, flow_id=reader.tool
+        )
+        yield name, chat
 
 
 def _records(

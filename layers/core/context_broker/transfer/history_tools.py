@@ -30,8 +30,10 @@ from context_broker.knowledge.additions import AddMemory
 from context_broker.knowledge.graph.view import scope_of
 from context_broker.protocols import wire
 from context_broker.protocols.turn import UNDATED
+from context_broker.transfer import repeats
 from context_broker.transfer.batches import prepared
 from context_broker.transfer.fence import Fenced, hold_off_user_erasure
+from context_broker.transfer.sessions import READERS, ClaudeCode
 
 
 class Receipt(Output):
@@ -55,6 +57,11 @@ class ForUser(Input):
 class ImportMessages(Fenced, ForUser, CreateConversation):
     conversation_id: UUID = Field(description="It is made, with the fields here, if it is new.")
     project: Name | None = None
+    forked_from: list[UUID] = Field(
+        default_factory=list,
+        max_length=limits.LISTED,
+        description="Conversations whose messages it may repeat. The copies are not stored.",
+    )
     messages: list[dict[str, Any]] = Field(
         max_length=limits.BATCH_MESSAGES,
         description="Each has an idempotency_key, and is a message or a `protocol` with `items`.",
@@ -74,15 +81,15 @@ def import_messages(request: ImportMessages, caller: Caller, services: Services)
     receipt = MessagesReceipt(since=request.since or 0, user_id=request.user(caller))
     messages = _checked(request.messages, receipt)
     kept = _open(request, messages, caller, services, receipt)
-    receipt.left_out = len(messages) - len(kept)
+    receipt.left_out = len(messages) - len(kept) - receipt.already_there
     if not kept:
         return receipt
     try:
         stored = store.append(services, caller, request.conversation_id, kept)
     except NotFound:
         return receipt.model_copy(update={"erased": "conversation", "left_out": len(messages)})
-    receipt.already_there = sum(each.was_collapsed for each in stored)
-    receipt.added = len(stored) - receipt.already_there
+    receipt.added = sum(not each.was_collapsed for each in stored)
+    receipt.already_there += len(stored) - receipt.added
     return receipt
 
 
@@ -126,6 +133,15 @@ def _open(
             receipt.erased = "conversation"
         if receipt.erased:
             return []
+        given, parents = len(messages), request.forked_from
+        if request.flow_id == ClaudeCode.tool and messages:
+            time = messages[0].created_at
+            if not found or (time and time < found.created_at):
+                parents = parents + repeats.sharing_its_opening(tx, id_, user, messages[0])
+        messages = repeats.without_copies(tx, parents, messages) if parents else messages
+        if found and request.flow_id in READERS:
+            messages = repeats.with_replies_once(tx, id_, messages)
+        receipt.already_there = given - len(messages)
         if copies := resent.in_import(tx, found.user_id if found else user, messages, fence.after):
             # Those that were restored on purpose are simply there.
             there = {key for key, *_ in tx.rows(SQL["by_keys"], {"id": id_, "keys": [*copies]})}

@@ -19,6 +19,7 @@ from context_broker.transfer.formats.items import Chat, Fact, in_utc
 from context_broker.transfer.identity import conversation_id, digest
 from context_broker.transfer.sessions.places import Exclusions
 from context_broker.transfer.sessions.reader import EXCLUDED
+from context_broker.transfer.sessions.repository import marks_of, name_of
 from context_broker.transfer.values import Value, values
 
 # A chat with no id is compared with stored ones for this many batches, which are held in memory.
@@ -130,7 +131,8 @@ class Importer:
             "title": str(chat.title)[: limits.TITLE_CHARS] if chat.title else None,
             "created_at": chat.created_at,
             "user_id": self.user,
-            "project": chat.project,
+            "project": chat.folder and self._project(chat.folder),
+            "forked_from": [conversation_id(self.user, chat.format, each) for each in chat.parents],
             "flow_id": chat.flow_id,
         }
         for n, batch in enumerate(chain(head, batches)):
@@ -142,6 +144,13 @@ class Importer:
                 counts = self.report.added if receipt["is_new"] else self.report.already_there
                 counts["conversations"] += 1
             self._count("messages", receipt)
+
+    def _project(self, folder: str) -> str:
+        assert self.call
+        name, marks = name_of(folder), marks_of(folder)
+        if not marks:
+            return name
+        return str(self.call("project_claim", name=name, marks=marks, user_id=self.user)["project"])
 
     def _id_of(self, chat: Chat, messages: list[Json]) -> str:
         """One with no id is named by its opening, or if that is taken, by more of its text."""

@@ -10,7 +10,8 @@ import zlib
 
 from context_broker.cli.hooks.connection import Connection, Refused
 from context_broker.transfer.sessions import READERS
-from context_broker.transfer.sessions.places import Exclusions, project_of
+from context_broker.transfer.sessions.places import Exclusions
+from context_broker.transfer.sessions.repository import marks_of, name_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -57,7 +58,8 @@ class Session:
     """It has a file of its name in up to three folders.
 
     `open` names its session file while that may grow, `read` has the place up to which all is
-    stored, and `owed` says that it has yet to get its briefing.
+    stored, and `owed` says that it has yet to get its briefing. Beside those, `owed.chosen` is a
+    prompt's briefing that has yet to be given, and `read.told` names what the session was told.
     """
 
     def __init__(self, connection: Connection, name: str) -> None:
@@ -92,8 +94,7 @@ class Session:
         if not os.path.exists(path):
             # An agent makes the file with its first message.
             if time.time() - os.path.getmtime(self._file("open")) > ABANDONED_SECONDS:
-                self.drop("open")
-                self.drop("owed")
+                self._close()
             return True
         with open(self._file("read") + ".lock", "wb") as lock, open(path, "rb") as file:
             while not _has_locked(lock):
@@ -104,9 +105,26 @@ class Session:
             noted = self.load("open")
             self._store(file, is_at_rest=is_abandoned or bool(noted.get("is_at_rest")))
             if is_abandoned and time.time() - noted.get("time", 0) > ABANDONED_SECONDS:
-                self.drop("open")
-                self.drop("owed")
+                self._close()
         return True
+
+    def store_reply(self, event: Json) -> None:
+        """The file may not have the turn's last reply yet. The broker keeps it only once."""
+        cursor, noted = self.load("read"), self.load("open")
+        exclusions = Exclusions(self.connection.settings["exclude"])
+        if noted.get("is_at_rest") and not exclusions.has_folder(event["cwd"]):
+            reader = self.reader_type(exclusions, cursor.get("state"))
+            reply, key = event["last_assistant_message"], str(noted["time"])
+            if entries := reader.early(event["session_id"], event["cwd"], reply, key):
+                self._send(entries, cursor)
+
+    def project(self, folder: str, cursor: Json) -> str:
+        if folder not in (known := cursor.setdefault("projects", {})):
+            known[folder] = name = name_of(folder)
+            if marks := marks_of(folder):
+                claim = self.connection.call("project_claim", name=name, marks=marks)
+                known[folder] = claim["project"]
+        return str(known[folder])
 
     def conversation_id(self, session: str, cursor: Json) -> str:
         """The one that `import` gives it. It is kept, since its modules are slow to load."""
@@ -117,7 +135,12 @@ class Session:
         return str(known[session])
 
     def _file(self, kind: str) -> str:
-        return os.path.join(self.connection.folder, kind, self.name)
+        folder, dot, ending = kind.partition(".")
+        return os.path.join(self.connection.folder, folder, self.name + dot + ending)
+
+    def _close(self) -> None:
+        for kind in ("open", "owed", "owed.chosen"):
+            self.drop(kind)
 
     def _store(self, file: BinaryIO, *, is_at_rest: bool) -> None:
         cursor = self.load("read")
@@ -159,10 +182,11 @@ class Session:
         yield entries + (reader.flush() if is_at_rest else []), place
 
     def _send(self, entries: list[Entry], cursor: Json) -> None:
-        (session, folder, _), messages = entries[0], [entry[2] for entry in entries]
+        (session, folder, _, parents), messages = entries[0], [entry[2] for entry in entries]
         conversation = {
             "conversation_id": self.conversation_id(session, cursor),
-            "project": folder and project_of(folder),
+            "project": folder and self.project(folder, cursor),
+            "forked_from": [self.conversation_id(each, cursor) for each in parents],
             "flow_id": self.reader_type.tool,
         }
         if self._has_fitted(conversation, messages, cursor):

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -25,7 +25,9 @@ class Chat(NamedTuple):
     created_at: str | None = None
     # An id that tells it from a chat with the same text, but that another file may use too.
     label: str | None = None
-    project: str | None = None
+    # Of a coding session: where it worked, and the ids of the sessions that it is a fork of.
+    folder: str | None = None
+    parents: Sequence[str] = ()
     flow_id: str = "import"
 
 

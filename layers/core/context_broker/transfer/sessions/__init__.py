@@ -8,4 +8,6 @@ from context_broker.transfer.sessions.claude_code import ClaudeCode
 from context_broker.transfer.sessions.codex import Codex
 from context_broker.transfer.sessions.reader import Reader
 
+__all__ = ["READERS", "ClaudeCode", "Reader"]
+
 READERS: dict[str, type[Reader]] = {each.tool: each for each in (ClaudeCode, Codex)}

@@ -37,6 +37,7 @@ class ClaudeCode(Reader):
             self.skipped[SIDE_CHAINS] += 1
             return
         self._enter(line.get("sessionId"), line.get("cwd"))
+        self._forked_from((line.get("forkedFrom") or {}).get("sessionId"))
         if self._is_excluded():
             return
         if any(map(line.get, _NOT_SAID)) or line["message"].get("model") == "<synthetic>":
@@ -51,7 +52,8 @@ class ClaudeCode(Reader):
         self.state["model"] = message.get("model")
         blocks = [
             block | {"input": {"input": WITHHELD}}
-            if block["type"] == "tool_use" and self._withholds(block["id"], block.get("input"))
+            if block["type"] == "tool_use"
+            and self._withholds(block["id"], str(block.get("name")), block.get("input"))
             else block
             for block in blocks
         ]

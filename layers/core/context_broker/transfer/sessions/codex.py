@@ -35,6 +35,9 @@ class Codex(Reader):
                 self._enter(meta["id"], meta.get("cwd"))
                 self.state["is_fork"] = bool(meta.get("forked_from_id"))
                 self.state["is_subagent"] = "subagent" in (meta.get("source") or ())
+                self._forked_from(meta.get("forked_from_id"))
+            case "session_meta", meta:
+                self._forked_from(meta.get("forked_from_id"))
             case "turn_context", context:
                 self._enter(None, context.get("cwd"))
                 self.state["model"] = context.get("model")
@@ -68,7 +71,8 @@ class Codex(Reader):
 
     def _call(self, item: Json) -> Json:
         name = next((name for name in _ARGUMENTS if name in item), "")
-        if not self._withholds(item.get("call_id", ""), item.get(name)):
+        tool = f"{item.get('namespace')} {item.get('name')}"
+        if not self._withholds(item.get("call_id", ""), tool, item.get(name)):
             return item
         return item | {name: json.dumps({"input": WITHHELD}) if name == "arguments" else WITHHELD}
 

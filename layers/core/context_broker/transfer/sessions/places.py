@@ -1,10 +1,12 @@
-"""Where a session works: its project, and whether the user has excluded that or a path in it."""
+"""Whether the user has excluded the place where a session works, or a path in it."""
 
 from __future__ import annotations
 
 import json
 import os
 import re
+
+from context_broker.transfer.sessions.repository import name_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,31 +15,6 @@ if TYPE_CHECKING:
 # What ends a path in a command.
 _SEPARATORS = r"""[\s"'`;|&<>()=,:]+"""
 _QUOTED = r""""([^"\n]+)"|'([^'\n]+)'|((?:\\ |\S)+)"""
-
-
-def project_of(folder: str) -> str:
-    """The name of its repository's folder, which a worktree shares, or else of the folder."""
-    place = folder
-    while os.path.isabs(place) and place != (parent := os.path.dirname(place)):
-        if os.path.exists(git := os.path.join(place, ".git")):
-            return _name(_main_repository(git) or place).removesuffix(".git")
-        place = parent
-    return _name(folder)
-
-
-def _main_repository(git: str) -> str | None:
-    if not os.path.isfile(git):
-        return None
-    with open(git, errors="replace") as file:
-        main, is_worktree, _ = file.readline().removeprefix("gitdir: ").rpartition("/worktrees/")
-    if not is_worktree:
-        return None
-    return os.path.normpath(os.path.join(os.path.dirname(git), main)).removesuffix("/.git")
-
-
-def _name(path: str) -> str:
-    """A session file may come from Windows."""
-    return path.replace("\\", "/").rstrip("/").rpartition("/")[2] or path
 
 
 def as_pattern(given: str) -> str:
@@ -60,14 +37,14 @@ class Exclusions:
 
     def has_folder(self, folder: str) -> bool:
         if self._pattern and folder not in self._folders:
-            self._folders[folder] = self._has(folder, os.path.realpath(folder), project_of(folder))
+            self._folders[folder] = self._has(folder, os.path.realpath(folder), name_of(folder))
         return self._folders.get(folder, False)
 
     def named_in(self, arguments: object, folder: str | None) -> bool:
         """Whether any word of a call's arguments is such a path."""
         if not self._pattern:
             return False
-        words = {word for text in _strings(arguments) for word in _words(text) if word}
+        words = {word for text in strings(arguments) for word in _words(text) if word}
         paths = (os.path.join(folder or "/", _expanded(word)) for word in words)
         return self._has(*map(os.path.normpath, paths))
 
@@ -94,13 +71,13 @@ def _words(text: str) -> Iterator[str]:
     yield from ("".join(groups).replace("\\ ", " ") for groups in re.findall(_QUOTED, text))
 
 
-def _strings(value: object) -> Iterator[str]:
+def strings(value: object) -> Iterator[str]:
     if isinstance(value, dict | list):
         for each in value.values() if isinstance(value, dict) else value:
-            yield from _strings(each)
+            yield from strings(each)
     elif isinstance(value, str):
         try:
             decoded = json.loads(value) if value.startswith("{") else None
         except ValueError:
             decoded = None
-        yield from _strings(decoded) if decoded else [value]
+        yield from strings(decoded) if decoded else [value]

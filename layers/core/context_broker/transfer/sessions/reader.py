@@ -9,7 +9,8 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from context_broker.transfer.sessions.places import Exclusions
+from context_broker.transfer.sessions.masking import masked
+from context_broker.transfer.sessions.places import Exclusions, strings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,9 +18,16 @@ if TYPE_CHECKING:
 
     from context_broker.core.text import Json
 
-    # A session's id, the folder that it works in, and a message for `import_messages`.
-    Entry = tuple[str, str | None, Json]
+    # A session's id, its folder, a message for `import_messages`, and the sessions it forked from.
+    Entry = tuple[str, str | None, Json, list[str]]
 
+# Begins the key of a reply that a hook was given before the session's file had it.
+EARLY = "early:"
+# The broker's own command where a shell would run it, or one of its tools in a script.
+_OWN_CALL = (
+    r"(?m)(?:^|[;&|(]|\b(?:run|uvx) ) *(?:[\w.~/-]*/)?context-broker +[a-z]"
+    r"|mcp__context.broker\w*\("
+)
 WITHHELD = "[excluded]"
 EXCLUDED = "messages that were excluded"
 OWN_CONTEXT = "messages that the tool wrote itself"
@@ -71,6 +79,18 @@ class Reader:
         ready, self._ready = self._ready, []
         return ready
 
+    def early(self, session: str, folder: str, reply: str, key: str) -> list[Entry]:
+        """A turn's last reply, as a hook was given it."""
+        if "session" not in self.state:
+            self._enter(session, folder)
+        message = {"role": "assistant", "content": masked(reply), "idempotency_key": EARLY + key}
+        entry: Entry = (self.state["session"], self.state.get("first_folder"), message, [])
+        return [] if self._is_excluded() else [entry]
+
+    def _forked_from(self, parent: object) -> None:
+        if parent and parent not in (known := self.state.get("parents", [])):
+            self.state["parents"] = [*known, str(parent)]
+
     def _enter(self, session: object, folder: object) -> None:
         if session and session != self.state.get("session"):
             self._end_step()
@@ -84,12 +104,18 @@ class Reader:
         self.skipped[EXCLUDED] += is_excluded
         return is_excluded
 
-    def _withholds(self, call_id: str, arguments: object) -> bool:
-        """Whether a call names an excluded path. Its result is then withheld too."""
-        if names_one := self.exclusions.named_in(arguments, self.state.get("folder")):
+    def _withholds(self, call_id: str, tool: str, arguments: object) -> bool:
+        """Whether a call names an excluded path, or is to the broker. So is its result, then.
+
+        A copy of what the broker holds would be found again, and would outlive a deletion.
+        """
+        is_own = "context_broker" in tool.lower().replace("-", "_") or any(
+            "broker" in text and re.search(_OWN_CALL, text) for text in strings(arguments)
+        )
+        if is_withheld := is_own or self.exclusions.named_in(arguments, self.state.get("folder")):
             self.state["withheld"] = [*self.state.get("withheld", ())[-100:], call_id]
-            self.skipped["tool calls that were excluded"] += 1
-        return names_one
+            self.skipped["calls to the broker" if is_own else "tool calls that were excluded"] += 1
+        return is_withheld
 
     def _is_withheld(self, call_id: object) -> bool:
         return call_id in self.state.get("withheld", ())
@@ -137,6 +163,8 @@ class Reader:
 
     def _emit(self, message: Json) -> None:
         if session := self.state.get("session"):
-            self._ready.append((session, self.state.get("first_folder"), message))
+            message = message | {"items": masked(message["items"])}
+            folder, parents = self.state.get("first_folder"), self.state.get("parents", [])
+            self._ready.append((session, folder, message, parents))
         else:
             self.skipped["messages of no known session"] += 1
