@@ -1,5 +1,6 @@
 """An embedding model that runs in this process, on ONNX Runtime."""
 
+import atexit
 import json
 import logging
 import os
@@ -24,6 +25,8 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 DEFAULT_WORD_PIECES = 256
 # Small runs keep memory low, waste little on padding, and let a waiting query in between them.
 RUN_WORD_PIECES = 1_024
+# The runtime aborts a process that exits while it is loading.
+EXIT_SECONDS = 3
 RELOAD_SECONDS = 30
 # How long a search waits for a model that is still loading.
 URGENT_WAIT_SECONDS = 3
@@ -166,7 +169,9 @@ class LocalEmbedder(Provider):
         with self._lock:
             if self._next_try is not None and self._next_try <= time.monotonic():
                 self._next_try = None
-                threading.Thread(target=self._load, name="load-embedder", daemon=True).start()
+                loader = threading.Thread(target=self._load, name="load-embedder", daemon=True)
+                loader.start()
+                atexit.register(loader.join, EXIT_SECONDS)
 
     def _load(self) -> None:
         try:
