@@ -134,7 +134,7 @@ def test_every_table_is_scoped_by_tenant(broker):
         "SELECT table_name FROM information_schema.columns WHERE column_name = 'tenant'"
     )
     unscoped = broker.dump().keys() - {table for (table,) in scoped}
-    assert unscoped == {"schema_migrations", "embedding_models"}
+    assert unscoped == {"schema_migrations", "embedding_models", "chosen_embedder", "speech_fits"}
 
 
 def test_a_chat_by_a_projects_key_is_given_that_projects_memory_alone(broker, memory):
