@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.serving import COMMAND
 from context_broker.transfer.sessions.masking import masked
-from context_broker.transfer.sessions.repository import marks_of, name_of
+from context_broker.transfer.sessions.repository import claim_of
 from tests.cli.test_hooks import agent, both, has, stored, tool  # noqa: F401
 from tests.support.broker import eventually
 from tests.support.sessions import CodexFile
@@ -22,8 +22,7 @@ def git(*arguments):
 
 def test_a_project_is_a_repository_wherever_it_is(broker, tmp_path):
     def project(folder, user="ana"):
-        place = str(tmp_path / folder)
-        claim = {"name": name_of(place), "marks": marks_of(place), "user_id": user}
+        claim = claim_of(str(tmp_path / folder)) | {"user_id": user}
         return broker.call("project_claim", **claim)["project"]
 
     (tmp_path / "vet/api").mkdir(parents=True)
@@ -37,12 +36,16 @@ def test_a_project_is_a_repository_wherever_it_is(broker, tmp_path):
     git("-C", tmp_path / "vet/server", "remote", "add", "origin", "https://a:pw@git.test/vet/api")
     git("-C", tmp_path / "copy", "remote", "add", "origin", "git@git.test:vet/api.git")
     assert project("vet/server") == project("copy") == project("copy", "bo") == "api"
-    for name in ("one", "two"):
+    old = [{"role": "user", "content": "Hi.", "idempotency_key": "1"}]
+    broker.call(
+        "import_messages", conversation_id="1" * 32, user_id="ana", project=".bare", messages=old
+    )
+    for name, wanted in [("one", ".bare"), ("two", "two")]:
         git("init", "--bare", tmp_path / name / ".bare")
         (tmp_path / name / ".git").write_text("gitdir: ./.bare\n")
         (tmp_path / name / "main").mkdir()
         (tmp_path / name / "main/.git").write_text("gitdir: ../.bare/worktrees/main\n")
-        assert project(f"{name}/main") == project(name) == name
+        assert project(f"{name}/main") == project(name) == wanted
     shutil.rmtree(tmp_path / "copy")
     git("init", tmp_path / "copy")
     assert project("copy") == "copy"

@@ -812,13 +812,15 @@ class Tools(ABC):
         user_id: str | None = None,
         default_user_id: str | None = None,
         name: str,
-        marks: Sequence[str],
+        old_name: str | None = None,
+        marks: Sequence[str] | None = None,
     ) -> models.Project:
         """Give a repository's project: its folder's name, unless another repository has that.
 
         user_id: The end user whose memory it is.
         default_user_id: If no user_id or key names one.
         name: The name of the repository's folder.
+        old_name: Another that its sessions may be under.
         marks: Digests that tell the repository from others, the surest first.
         """
         return self._run(models.Project, "project_claim", locals())

@@ -142,11 +142,11 @@ def _connected(file: Path) -> tuple[str, str | None, Path | None, str | None, st
 def _repository(excluded: list[str]) -> dict[str, Any]:
     """The one that the agent works in. The name of one that is excluded is not sent."""
     from context_broker.transfer.sessions.places import Exclusions
-    from context_broker.transfer.sessions.repository import marks_of, name_of
+    from context_broker.transfer.sessions.repository import claim_of
 
     folder = os.environ.get("CLAUDE_PROJECT_DIR") or str(Path.cwd())
-    name = "excluded" if Exclusions(excluded).has_folder(folder) else name_of(folder)
-    return {"name": name, "marks": marks_of(folder)}
+    unnamed = {"name": "excluded", "old_name": None}
+    return claim_of(folder) | (unnamed if Exclusions(excluded).has_folder(folder) else {})
 
 
 def _scopes(user: str | None, login: str, project: str | None) -> Iterator[tuple[bytes, bytes]]:

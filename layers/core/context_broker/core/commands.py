@@ -9,7 +9,7 @@ _VALUE = r"""(?P<value>\\"[^"\n]*?\\"|(?:"[^"\n]*+"|'[^'\n]*+'|\\[^\s"n]|[^\s"'`
 # A short flag means a password only to some programs: `-p` is also a port, or "parents".
 _SHORT_FLAGS = {
     r"mysql\w*|mariadb[\w-]*|7za?|(?:un)?rar": "-p",
-    r"login|mongo\w*": rf"-p(?:{_GAP}|=)?",
+    r"(?<=\w )login|mongo\w*": rf"-p(?:{_GAP}|=)?",
     "redis-cli|valkey-cli": f"-a{_GAP}",
     "sqlcmd|bcp|(?:un)?zip|mosquitto_[ps]ub": f"-P(?:{_GAP})?",
     r"ldap\w+": f"-w{_GAP}",
@@ -45,8 +45,8 @@ _PATTERNS = (
         r"(?:--password-stdin|--with-token|sudo -S)",
     ),
 )
-# A variable, a blank to fill in, or a mask.
-_NO_SECRET = re.compile(r"""\\?["']?(?:\$[{(A-Za-z_]|[<{]|\[redacted)""")
+# A variable, a blank to fill in, a mask, or a container's ports.
+_NO_SECRET = re.compile(r"""\\?["']?(?:\$[{(A-Za-z_]|[<{]|\[redacted|[\d.:]+:\d+$)""")
 
 
 @cache

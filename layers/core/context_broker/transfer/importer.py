@@ -19,7 +19,7 @@ from context_broker.transfer.formats.items import Chat, Fact, in_utc
 from context_broker.transfer.identity import conversation_id, digest
 from context_broker.transfer.sessions.places import Exclusions
 from context_broker.transfer.sessions.reader import EXCLUDED
-from context_broker.transfer.sessions.repository import marks_of, name_of
+from context_broker.transfer.sessions.repository import claim_of
 from context_broker.transfer.values import Value, values
 
 # A chat with no id is compared with stored ones for this many batches, which are held in memory.
@@ -147,10 +147,7 @@ class Importer:
 
     def _project(self, folder: str) -> str:
         assert self.call
-        name, marks = name_of(folder), marks_of(folder)
-        if not marks:
-            return name
-        return str(self.call("project_claim", name=name, marks=marks, user_id=self.user)["project"])
+        return str(self.call("project_claim", **claim_of(folder), user_id=self.user)["project"])
 
     def _id_of(self, chat: Chat, messages: list[Json]) -> str:
         """One with no id is named by its opening, or if that is taken, by more of its text."""

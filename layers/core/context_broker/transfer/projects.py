@@ -21,8 +21,10 @@ SUFFIX_CHARS = 8
 
 class ClaimProject(ForUser):
     name: Name = Field(description="The name of the repository's folder.")
+    old_name: Name | None = Field(None, description="Another that its sessions may be under.")
     marks: Annotated[list[Name], Field(max_length=10)] = Field(
-        description="Digests that tell the repository from others, the surest first."
+        default_factory=list,
+        description="Digests that tell the repository from others, the surest first.",
     )
 
 
@@ -45,7 +47,8 @@ def project_claim(request: ClaimProject, caller: Caller, services: Services) -> 
         return Project(project=name)
     apart = f"{name[: limits.NAME_CHARS - SUFFIX_CHARS - 1]}-{digest(marks[0])[:SUFFIX_CHARS]}"
     lasting = [each for each in marks if not each.startswith(FOLDER)] or marks
-    where = {"user": request.user(caller), "marks": marks, "names": [name, apart]}
+    names = [apart, request.old_name or name, name]
+    where = {"user": request.user(caller), "marks": marks, "names": names}
     # Other users' claims count too, so that a team's clones share their project's rules.
     with services.db.transaction(Scope(caller.tenant, EVERY)) as tx:
         tx.rows(SQL["lock_claims"], {})
@@ -54,7 +57,7 @@ def project_claim(request: ClaimProject, caller: Caller, services: Services) -> 
         theirs = {each.mark: each.project for each in claims if not each.is_own}
         used = {project for (project,) in tx.rows(SQL["names_in_use"], where)}
         # What the user stored with no claim goes to the first repository that asks for it.
-        free = [each for each in (apart, name) if each in used]
+        free = [each for each in names if each in used]
         free += [theirs[each] for each in lasting if each in theirs]
         free += [] if name in theirs.values() else [name]
         project = next(

@@ -11,7 +11,7 @@ import zlib
 from context_broker.cli.hooks.connection import Connection, Refused
 from context_broker.transfer.sessions import READERS
 from context_broker.transfer.sessions.places import Exclusions
-from context_broker.transfer.sessions.repository import marks_of, name_of
+from context_broker.transfer.sessions.repository import claim_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -120,10 +120,7 @@ class Session:
 
     def project(self, folder: str, cursor: Json) -> str:
         if folder not in (known := cursor.setdefault("projects", {})):
-            known[folder] = name = name_of(folder)
-            if marks := marks_of(folder):
-                claim = self.connection.call("project_claim", name=name, marks=marks)
-                known[folder] = claim["project"]
+            known[folder] = self.connection.call("project_claim", **claim_of(folder))["project"]
         return str(known[folder])
 
     def conversation_id(self, session: str, cursor: Json) -> str:

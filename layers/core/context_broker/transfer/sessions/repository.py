@@ -10,16 +10,25 @@ from _blake2 import blake2b  # `hashlib` loads OpenSSL.
 FOLDER = "folder:"
 
 
+def claim_of(folder: str) -> dict[str, object]:
+    """The arguments of `project_claim`."""
+    return {"name": name_of(folder), "marks": marks_of(folder), "old_name": _name(_home(folder))}
+
+
 def name_of(folder: str) -> str:
     """The name of its repository's folder, which a worktree shares, or else of the folder."""
+    home = _home(folder)
+    return _name(os.path.dirname(home) if home.endswith("/.bare") else home)
+
+
+def _home(folder: str) -> str:
     top, git = _found(folder)
-    if git and (git.startswith(f"{top}/") or "/modules/" in git):
-        git = None
-    if git and os.path.basename(git).startswith("."):  # Such as .git or .bare.
-        git = os.path.dirname(git)
-    # A session file may come from Windows.
-    name = (git or top).replace("\\", "/").rstrip("/").rpartition("/")[2]
-    return name.removesuffix(".git") or folder
+    return git.removesuffix("/.git") if git and "/worktrees/" in _read(f"{top}/.git") else top
+
+
+def _name(path: str) -> str:
+    """A session file may come from Windows."""
+    return path.replace("\\", "/").rstrip("/").rpartition("/")[2].removesuffix(".git") or path
 
 
 def marks_of(folder: str) -> list[str]:
