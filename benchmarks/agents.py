@@ -22,7 +22,10 @@ from context_broker.windows.replay import READ_PRICE, WRITE_PRICE
 
 BUDGETS = (8_192, 16_384)
 OURS = "Context Broker, `agent`"
+HELD_OUT = "The same, on held-out runs"
 RECENT_CALLS, RECENT_SHARE = 3, 0.3
+# How far through a run the window for a reader is taken.
+LATE = 0.9
 _RUN = re.compile(r"[A-Za-z0-9_.-]{4,}")
 _TELLING = re.compile(r"[\d_.]|[a-z][A-Z]")
 
@@ -94,12 +97,15 @@ def judge(run: Sequence[Message], budget: int, policy: Policy) -> Counter[str]:
 
 
 def by_broker(
-    client: Client, histories: Sequence[Sequence[Message]], budget: int
+    client: Client, histories: Sequence[Sequence[Message]], budget: int, file: Path | None = None
 ) -> Iterator[list[Message]]:
+    """With a file, one late window is also written to it as text."""
     window = client.window(conversation := client.conversation(), "agent", budget)
     stored = 0
-    for history in histories:
+    for place, history in enumerate(histories):
         stored += len(client.store(conversation, history[stored:]))
+        if file and place == int(LATE * len(histories)):
+            file.write_text(client.retrieve(window, format="text")["context_text"], "utf-8")
         yield client.retrieve(window)["context_messages"]
 
 
@@ -125,14 +131,33 @@ def row(tallies: Sequence[Counter[str]]) -> list[object]:
     return [tally["steps"], task, grounded, recent, cost, faulty]
 
 
+def write_windows(client: Client, data: Path, budget: int, folder: Path) -> list[list[object]]:
+    """Writes a late window of each run, for a reader to be asked about. Gives the runs' figures."""
+    folder.mkdir(parents=True, exist_ok=True)
+    tallies = [
+        judge(run, budget, partial(by_broker, client, file=folder / f"run-{n:02}.txt"))
+        for n, run in enumerate(datasets.transcripts(data / "agent-runs"))
+    ]
+    return [[OURS, budget, *row(tallies)], [HELD_OUT, budget, *row(tallies[1::2])]]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder that holds agent-runs/ and taubench/")
     parser.add_argument("--budgets", type=int, nargs="+", default=BUDGETS)
+    parser.add_argument(
+        "--windows",
+        type=Path,
+        help="measure only `agent`, at the first budget, and write a late window of each run here",
+    )
     options = parser.parse_args()
     header = ["Method", "Budget", "Steps", "Task kept", "Grounded", "Recent results kept"]
     header += ["Cached cost", "Invalid or over budget"]
     with scratch_broker() as client:
+        if options.windows:
+            figures = write_windows(client, options.data, options.budgets[0], options.windows)
+            table("agent-runs: per cent, and cost against the whole history", header, figures)
+            return
         policies: dict[str, Policy] = {
             OURS: partial(by_broker, client),
             "`trim_messages`": by_trimming,
@@ -145,7 +170,7 @@ def main() -> None:
                     tallies = [judge(run, budget, policy) for run in runs]
                     rows.append([method, budget, *row(tallies)])
                     if name == "agent-runs" and policy is policies[OURS]:
-                        rows.append(["The same, on held-out runs", budget, *row(tallies[1::2])])
+                        rows.append([HELD_OUT, budget, *row(tallies[1::2])])
             table(f"{name}: per cent, and cost against the whole history", header, rows)
 
 

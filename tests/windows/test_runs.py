@@ -126,7 +126,7 @@ def test_the_log_keeps_an_old_failure_and_the_newest_of_equal_reads(broker):
     log = log_of(window_of(broker, [*said(TASK), *failure, *reads(25), *again * 3, *reads(6, 25)]))
     assert "#2 run(make) → #3: FAILED KeyError: 'vat_rate'" in log
     assert log.count("src/tax.py") == 1
-    assert "#58 read(src/tax.py) (the last of 3)" in log
+    assert "#58 read(src/tax.py) ×3" in log
 
 
 def test_a_long_log_keeps_its_last_line_and_its_errors_and_names_the_rest(broker):

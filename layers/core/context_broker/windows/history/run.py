@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import starmap
 
 from context_broker.core.text import Json
 from context_broker.protocols import wire
@@ -22,7 +23,7 @@ from context_broker.windows.records import SQL
 from context_broker.windows.source import Source
 from context_broker.windows.summaries import work_log
 from context_broker.windows.summaries.selection import Selection
-from context_broker.windows.summaries.steps import Step, steps_of
+from context_broker.windows.summaries.steps import Step, steps_in
 
 WORK_LOG = "work_log"
 # Of the history's room. The request being worked on is kept whatever it takes.
@@ -189,15 +190,18 @@ def _steps_before(source: Source, start: int) -> tuple[int, list[Step]]:
     since, after, steps = 1, 0, []
     if saved := _saved_steps(source):
         since, after = saved["since"], min(saved["before"], start) - 1
-        steps = [step for step in map(Step._make, saved["steps"]) if step.number < start]
+        steps = [step for step in starmap(Step, saved["steps"]) if step.number < start]
+    # The last few are read again, to tell what is new in the results that follow them.
+    known = after
+    after = min([after, *(step.number - 1 for step in steps[-LAST_CALLS:] if step.is_call)])
     turns = source.turns_until(after, start, 2 * MOST_STEPS, ROOMS_READ * source.room)
     if (
         turns
-        and source.last_before(turns[0].sequence_number) > after
-        and source.turns_between(after, turns[0].sequence_number, 1, tokens=1)
+        and source.last_before(turns[0].sequence_number) > known
+        and source.turns_between(known, turns[0].sequence_number, 1, tokens=1)
     ):
         since, steps = turns[0].sequence_number, []
-    steps += [step for exchange in group(turns, source.encoding) for step in steps_of(exchange)]
+    steps += [step for step in steps_in(group(turns, source.encoding)) if step.number > known]
     return since, work_log.folded(steps, min(max(source.room // TOKENS_A_STEP, 50), MOST_STEPS))
 
 
