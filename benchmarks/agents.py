@@ -22,7 +22,7 @@ from context_broker.windows.replay import READ_PRICE, WRITE_PRICE
 
 BUDGETS = (8_192, 16_384)
 OURS = "Context Broker, `agent`"
-HELD_OUT = "The same, on held-out runs"
+HALF = "The same, on every second run"
 RECENT_CALLS, RECENT_SHARE = 3, 0.3
 # How far through a run the window for a reader is taken.
 LATE = 0.9
@@ -138,7 +138,7 @@ def write_windows(client: Client, data: Path, budget: int, folder: Path) -> list
         judge(run, budget, partial(by_broker, client, file=folder / f"run-{n:02}.txt"))
         for n, run in enumerate(datasets.transcripts(data / "agent-runs"))
     ]
-    return [[OURS, budget, *row(tallies)], [HELD_OUT, budget, *row(tallies[1::2])]]
+    return [[OURS, budget, *row(tallies)], [HALF, budget, *row(tallies[1::2])]]
 
 
 def main() -> None:
@@ -170,7 +170,7 @@ def main() -> None:
                     tallies = [judge(run, budget, policy) for run in runs]
                     rows.append([method, budget, *row(tallies)])
                     if name == "agent-runs" and policy is policies[OURS]:
-                        rows.append([HELD_OUT, budget, *row(tallies[1::2])])
+                        rows.append([HALF, budget, *row(tallies[1::2])])
             table(f"{name}: per cent, and cost against the whole history", header, rows)
 
 

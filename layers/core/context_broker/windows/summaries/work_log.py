@@ -11,7 +11,9 @@ from context_broker.windows.excerpts import ERROR
 from context_broker.windows.summaries.steps import Step, cut, cut_middle
 
 # Of the log's room: conclusions and calls, and lists of short calls. Names get what is left.
-LINES_SHARE, LISTS_SHARE = 0.5, 0.2
+LINES_SHARE, LISTS_SHARE = 0.46, 0.2
+# Lines also take the room that all the names together would leave, at about this much a name.
+NAME_TOKENS = 6
 BRIEF_CALL_CHARS, BRIEF_OUTCOME_CHARS = 70, 50
 # A call this short, such as a move, costs little more to list than to count.
 SHORT_CALL_CHARS = 16
@@ -66,7 +68,9 @@ def folded(steps: Sequence[Step], most: int) -> list[Step]:
 def log_lines(steps: Sequence[Step], room: int, elsewhere: str = "") -> list[Line]:
     """Oldest first, in about `room` tokens. Names that are in `elsewhere` are not listed again."""
     steps, times = _without_repeats(steps)
-    own = _own_lines(steps, times, int(room * LINES_SHARE))
+    names = {name for step in steps for name in (*step.used, *step.seen, *step.written)}
+    unneeded = room * (1 - LISTS_SHARE) - NAME_TOKENS * len(names)
+    own = _own_lines(steps, times, int(max(room * LINES_SHARE, unneeded)))
     lines: list[Line] = []
     homes: dict[int, Line] = {}
     runs = [list(run) for _, run in groupby(range(len(steps)), lambda n: n if n in own else None)]
