@@ -17,7 +17,7 @@ from context_broker.windows.exchanges import ONLY_DATA, Exchange, group
 from context_broker.windows.records import OpenWindow
 from context_broker.windows.settings import BuildType
 from context_broker.windows.source import Source
-from context_broker.windows.summaries.steps import cut, steps_of
+from context_broker.windows.summaries.steps import cut, steps_in
 from context_broker.windows.summaries.work_log import log_lines
 
 SQL = queries(__package__)
@@ -99,7 +99,7 @@ class Work:
                 reply = _said(logged.pop(), int(room * REPLY_SHARE))
                 parts[3] = section("The agent's last reply", [reply], room)
         if with_steps:
-            steps = [step for each in logged for step in steps_of(each)]
+            steps = steps_in(logged)
             left = room - tokens.count("\n".join(parts) + _heading("The agent's steps"))
             lines = log_lines(steps, max(left, 0), " ".join(parts))
             parts[2] = section("The agent's steps", map(str, lines), room)
