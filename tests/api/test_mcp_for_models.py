@@ -61,12 +61,20 @@ def test_a_window_is_read_within_its_budget(broker, mcp):
     window = mcp.call("conv_create_context_window", participant_id="a", max_tokens=500, **to)
     [block] = mcp.result("conv_retrieve_context", context_window_id=window["id"]).content
     assert "The gate is blue" in block.text and tokens.count(block.text) <= 500
+    for more in ({"explain": True}, {"replay_steps": 20}):
+        result = mcp.result("conv_retrieve_context", context_window_id=window["id"], **more)
+        text = result.content[0].text
+        assert "The gate is blue" in text and tokens.count(text) <= 500
+        assert '"explanation"' in text or '"replay"' in text
 
 
 def test_json_as_text_and_blanks_are_read_as_meant(mcp):
     trace = {"intent": "Proof dough", "action": "[1]", "justification": "It rose"}
     made = mcp.call("trace_record", **trace, concepts='["bread"]', domain=" ")
     assert (made["concepts"], made["action"]) == (["bread"], "[1]")
+    assert mcp.call("trace_record", **trace, concepts="rye")["concepts"] == ["rye"]
+    nulls = dict.fromkeys(("replaces", "pinned", "metadata"), "null")
+    assert mcp.call("knowledge_add", content="null", **nulls)["content"] == "null"
     blanks = dict.fromkeys(("replaces", "topic", "user_id", "valid_from", "pinned"), "")
     fact = mcp.call("knowledge_add", content=FACTS[0], metadata='{"note": ""}', **blanks)
     assert (fact["user_id"], fact["topic"], fact["metadata"]) == ("ida", None, {"note": ""})

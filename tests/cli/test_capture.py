@@ -85,9 +85,7 @@ def test_a_prompt_is_told_of_the_session_that_bears_on_it_once(agent, broker):
     assert "Decimal" not in agent.told("SessionStart", session)
     prompt = "Add refunds to ledger.py, zanzibar."
     assert agent.fire("UserPromptSubmit", session, prompt="Write a haiku on autumn rain.") is None
-    said = agent.fire("UserPromptSubmit", session, prompt=prompt)
-    said = said or eventually(lambda: agent.fire("PostToolUse", session))
-    assert "No, that needs Decimal." in said["hookSpecificOutput"]["additionalContext"]
+    assert "No, that needs Decimal." in heard(agent, session, prompt)
     assert agent.fire("UserPromptSubmit", session, prompt=prompt) is None
     files = (agent.own / "context-broker").glob("*/*")
     assert not [each for each in files if "zanzibar" in each.read_text()]
@@ -107,6 +105,20 @@ def test_a_prompt_is_told_of_the_session_that_bears_on_it_once(agent, broker):
         "echo swordfish | docker login --password-stdin",
         "sshpass -p swordfish ssh host",
         "A <private>b <private>c</private> swordfish</private> d <PRIVATE>swordfish",
+        "GITHUB_TOKEN=swordfish SSHPASS=swordfish REDISCLI_AUTH=swordfish make",
+        "git clone https://swordfish12345678901234@git.test/a",
+        "curl -H 'X-Api-Key: swordfish' -H 'Cookie: a=swordfish' -H 'Authorization: swordfish'",
+        "serve --db_password swordfish --adminPassword swordfish --requirepass swordfish",
+        "aws configure set aws_secret_access_key swordfish",
+        "twine upload -u ci -p swordfish",
+        "mysql.exe -e 'select 1; select 2' -pswordfish",
+        "ALTER USER a WITH PASSWORD 'swordfish'; CREATE USER b IDENTIFIED BY 'swordfish'",
+        "docker login --password-stdin <<< swordfish",
+        "run(['docker', 'login', '--password', 'swordfish'])",
+        '<private why="health">swordfish</private>',
+        [{"type": "text", "text": "<private>a"}, {"type": "text", "text": "swordfish</private>"}],
+        ["curl", "-u", "ci:a swordfish"],
+        {"Authorization": "Basic swordfish", "X-Api-Key": "swordfish", "DB_PASS": "swordfish"},
         ["vault", "--token", "swordfish"],
         {"password": "swordfish"},
         json.dumps({"cmd": 'tool --password "a swordfish"'}),
@@ -119,6 +131,71 @@ def test_a_secret_is_masked(given):
 def test_an_ordinary_command_is_not_masked():
     for each in ("mkdir -p a/b", "docker run -u 1:1 -p 80:80 x", "mysql -p shop", "x --token $T"):
         assert masked(each) == each
+    for each in ("psql -U a -p 5432", "MAX_TOKEN=500 x", "curl -H 'Authorization: Bearer $T'"):
+        assert masked(each) == each
+    assert masked({"key": "Enter"}) == {"key": "Enter"}
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ("ssh://git@ssh.git.test:443/a/b.git", "https://u:p@ss@git.test/a/b/", True),
+        ("git@ssh.dev.azure.com:v3/o/p/r", "https://o@dev.azure.com/o/p/_git/r", True),
+        ("https://one.test/@team/b", "https://two.test/@team/b", False),
+    ],
+)
+def test_a_remote_is_known_in_any_of_its_forms(tmp_path, one, other, is_same):
+    marks = set()
+    for name, url in [("a", one), ("b", other)]:
+        git("init", tmp_path / name)
+        git("-C", tmp_path / name, "remote", "add", "origin", url)
+        marks.add(claim_of(str(tmp_path / name))["marks"][0])
+    assert (len(marks) == 1) == is_same
+
+
+@both
+def test_memory_tools_are_known_under_any_name_and_brokered_work_is_kept(agent, broker):
+    session = agent.session("s1").user("Look.")
+    calls = [
+        ("notes", "knowledge_search", "zanzibar"),
+        ("context_broker", "broker_call", "Ticket 7"),
+        ("wiki", "search", "A page"),
+    ]
+    for server, name, result in calls:
+        if agent.tool == "codex":
+            call = {"namespace": f"mcp__{server}", "name": name, "arguments": "{}"}
+            session.item(type="function_call", call_id=name, **call)
+        else:
+            session.block(name, type="tool_use", id=name, name=f"mcp__{server}__{name}", input={})
+        session.result(name, result)
+    session.step("c1", "TZ=UTC context-broker search x", "zanzibar")
+    agent.fire("Stop", session.step("c2", "curl -d {} $URL/v1/tools/knowledge_list", "zanzibar"))
+    results = ("[excluded]", "Ticket 7", "A page", "[excluded]", "[excluded]")
+    has(broker, "Look.", *(each for result in results for each in ("assistant", result)))
+
+
+def heard(agent, session, prompt):
+    said = agent.fire("UserPromptSubmit", session, prompt=prompt)
+    said = said or eventually(lambda: agent.fire("PostToolUse", session))
+    return said["hookSpecificOutput"]["additionalContext"]
+
+
+def test_what_a_compaction_dropped_is_told_again(agent, broker):
+    agent.fire("Stop", agent.session("s1").user("The totals in ledger.py need Decimal."))
+    has(broker, "The totals in ledger.py need Decimal.")
+    assert "Decimal" in agent.told("SessionStart", session := agent.session("s2"))
+    assert agent.fire("UserPromptSubmit", session, prompt="Extend ledger.py.") is None
+    assert "Decimal" not in agent.told("SessionStart", session.user("Hello."), source="compact")
+    assert "Decimal" in heard(agent, session, "Extend ledger.py.")
+
+
+def test_text_that_is_too_long_for_one_hook_comes_with_the_next(agent):
+    owed, session = agent.own / "context-broker/owed", agent.session("s1")
+    (owed / "s1").write_text(json.dumps({"text": "é" * 3_000}))
+    (owed / "s1.chosen").write_text(json.dumps({"text": "b" * 4_000}))
+    said = [agent.fire("PostToolUse", session) for _ in range(3)]
+    texts = [each and each["hookSpecificOutput"]["additionalContext"] for each in said]
+    assert texts == ["é" * 3_000, "b" * 4_000, None]
 
 
 @both

@@ -4,7 +4,7 @@ import re
 from functools import cache
 
 _GAP = r"(?:[ \t]|\\\n)++"
-_REST = r"(?:[^\n|;&]|(?<=\\)\n){0,300}?"
+_REST = r"""(?>"[^"\n]{0,300}"|'[^'\n]{0,300}'|[^\n|;&]|(?<=\\)\n){0,300}?"""
 _VALUE = r"""(?P<value>\\"[^"\n]*?\\"|(?:"[^"\n]*+"|'[^'\n]*+'|\\[^\s"n]|[^\s"'`\\;|&])++)"""
 # A short flag means a password only to some programs: `-p` is also a port, or "parents".
 _SHORT_FLAGS = {
@@ -14,17 +14,48 @@ _SHORT_FLAGS = {
     "sqlcmd|bcp|(?:un)?zip|mosquitto_[ps]ub": f"-P(?:{_GAP})?",
     r"ldap\w+": f"-w{_GAP}",
 }
+_NAME = (
+    r"[a-z]{0,20}?(?:pass(?:word|wd|phrase)|token|secret|(?:api|access|secret|auth)[-_]?key)"
+    r"|pass(?:in|out)|bearer"
+)
+_SCHEME = "(?i:basic|bearer|token|bot|apikey|negotiate)"
+_READS_ONE = "(?:--password-stdin|--with-token|sudo -S|chpasswd)"
 _USER = r"""[^\s:"'/]{0,128}[:%,](?!//)"""
 _QUOTED_REST = r"""(?P<value>(?(quote)[^\n"']++|[^\s"'`;|&]++))"""
 # Each with what a text must have for it to be worth compiling.
 _PATTERNS = (
     (
-        r"(?i)-(?:\w*pass|pw|token|secret|\w*key)",
-        r"(?<![\w-])--?(?i:(?:[a-z]++-){0,3}(?:(?:store|key)?pass(?:word|wd|phrase|in|out)?|pwd?"
-        rf"|token|secret|(?:api|access|secret|auth)-?key))(?<!no-password)(?:{_GAP}|=)(?!-){_VALUE}",
+        r"(?i)-\w{0,40}(?:pass|pw|token|secret|key|bearer)",
+        rf"(?<![\w-])--?(?i:(?:[a-z\d]++[-_]){{0,3}}(?:(?:store|key|require)?pass|pwd?|{_NAME}))"
+        rf"""(?<!no-password)(?:{_GAP}|=|["'], ?(?=["']))(?!-){_VALUE}""",
     ),
+    # A variable of the environment, and a setting that a command makes.
+    (
+        "[A-Z]=",
+        rf"\b(?:[A-Z\d]++_){{0,5}}(?=[A-Z_]++=)(?i:{_NAME}|sshpass|(?<=_)auth)="
+        rf"""(?!["']?(?:[\d.]++|(?i:true|false|none))\b|[\w.]++[(\[]|=){_VALUE}""",
+    ),
+    (
+        " set ",
+        rf"\bconfig\w*+ set (?:--\S++ )?\S{{0,100}}?(?i:{_NAME})(?:{_GAP}|=)(?!-){_VALUE}",
+    ),
+    # After a user's name, `-p` is a password to any program, unless it is a port.
+    (" -[pP] ", rf"(?<=\s)(?:-[uU]|--user(?:name)?) \S++ -[pP] (?!-|\d++(?!\S)){_VALUE}"),
+    (
+        "(?i)identified |password '",
+        r"(?:(?i:identified (?:with \w++ )?by|(?:user|role) \S++ (?:\w++ ){0,4}?password)) "
+        r"'(?P<value>[^'\n]++)",
+    ),
+    (
+        "-H|--header",
+        rf"""(?:-H|--header)[ =]?\\?["'](?i:[\w-]{{0,40}}?(?:{_NAME}|cookie|authorization)): *+"""
+        rf"""(?:{_SCHEME} ++)?+(?P<value>[^\n"'\\]++)""",
+    ),
+    # A token in the place of a URL's user.
+    (r"://\w{20}", r"https?://(?=[a-zA-Z_]{0,100}\d)(?P<value>\w{20,}+)@"),
+    ("<<<", rf"{_READS_ONE}{_REST}<<< *{_VALUE}"),
     *(
-        (" -[pPaw]", rf"\b(?:{programs})(?=\s){_REST}(?<=\s){flag}(?!-){_VALUE}")
+        (" -[pPaw]", rf"\b(?:{programs})(?:\.exe)?(?=\s){_REST}(?<=\s){flag}(?!-){_VALUE}")
         for programs, flag in _SHORT_FLAGS.items()
     ),
     ("sshpass", rf"sshpass{_GAP}-p(?:{_GAP})?{_VALUE}"),
@@ -36,13 +67,12 @@ _PATTERNS = (
     ),
     (
         "(?i)authorization",
-        r"""(?i:authorization)\\?["']?[:=] ?\\?["']?(?i:basic|bearer|token|bot|apikey|negotiate) """
+        rf"""(?i:authorization)\\?["']?[:=] *+\\?["']?{_SCHEME} ++"""
         r"(?![a-z]{1,14} [a-z])(?P<value>[\w.~+/=:-]++)",
     ),
     (
-        "-stdin|-with-token|sudo -S",
-        rf"\b(?:echo|printf){_GAP}(?:-n |['\"]?%s['\"]? )?{_VALUE} *\|{_REST}"
-        r"(?:--password-stdin|--with-token|sudo -S)",
+        "-stdin|-with-token|sudo -S|chpasswd",
+        rf"\b(?:echo|printf){_GAP}(?:-n |['\"]?%s['\"]? )?{_VALUE} *\|{_REST}{_READS_ONE}",
     ),
 )
 # A variable, a blank to fill in, a mask, or a container's ports.
@@ -60,8 +90,7 @@ def without_command_secrets(text: str, mark: str) -> str:
             return hit[0]
         return text[hit.start() : hit.start("value")] + mark + text[hit.end("value") : hit.end()]
 
-    if "-" in text or "uthorization" in text.lower():
-        for sign, pattern in _PATTERNS:
-            if _compiled(sign).search(text):
-                text = _compiled(pattern).sub(replacement, text)
+    for sign, pattern in _PATTERNS:
+        if _compiled(sign).search(text):
+            text = _compiled(pattern).sub(replacement, text)
     return text

@@ -58,10 +58,17 @@ def _decoded(value: Any, schema: Schema) -> Any:
         with suppress(InvalidInput):
             if isinstance(decoded := parse_json(value), list | dict):
                 return decoded
+        # One item, without its list.
+        is_item = value.strip() not in ("", "null") and not value.lstrip().startswith(("[", "{"))
+        if is_item and schema.get("items", {}).get("type") == "string":
+            return [value]
     return value
 
 
 def _is_blank(value: Any, schema: Schema) -> bool:
+    if value == "null":
+        is_text = schema.get("type", "string") == "string"
+        return not is_text or "format" in schema or "enum" in schema
     if isinstance(value, str):
         # Text or parts, as a message's content is, may well be empty text.
         return not value.strip() and {"type": "string"} not in schema.get("anyOf", ())

@@ -36,6 +36,9 @@ from context_broker.windows.retrieval import (
 from context_broker.windows.settings import BuildType, Strategy, WindowSettings
 from context_broker.windows.source import Source
 
+# The most of a result's text that tools, an explanation and a replay take.
+BESIDE_SHARE = 0.75
+_CUT = "… (cut: structuredContent has it all)"
 _BREAK = r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]"
 _LIKE_A_TURN = re.compile(
     rf"(?<={_BREAK})(?=[^\w>\n]{{0,20}}(?i:system|developer|user|assistant|tool|memory)\W{{0,3}}:)"
@@ -167,9 +170,16 @@ class Context(Output):
     _window: Window = PrivateAttr()
 
     def prose(self) -> str | None:
+        """The window's newest text, and then as JSON what came with it."""
+        room, after = self.max_token_budget, ""
         if self.explanation or self.replay or self.tools:
-            return None
-        return tokens.tail(self.context_text or as_text(self._window), self.max_token_budget)
+            blank = dict.fromkeys(("context_messages", "system", "context_text", "warnings"))
+            after = self.model_copy(update=blank).as_records()
+            if tokens.count(after) > (most := int(room * BESIDE_SHARE)):
+                after = tokens.head(after, most - tokens.count(_CUT)) + _CUT
+            after = f"\n\n{after}"
+            room -= tokens.count(after) + 1
+        return tokens.tail(self.context_text or as_text(self._window), room) + after
 
     def as_text(self, max_tokens: int | None = None) -> str:
         return super().as_text(self.max_token_budget)

@@ -23,15 +23,34 @@ if TYPE_CHECKING:
 
 # Begins the key of a reply that a hook was given before the session's file had it.
 EARLY = "early:"
-# The broker's own command where a shell would run it, or one of its tools in a script.
-_OWN_CALL = (
-    r"(?m)(?:^|[;&|(]|\b(?:run|uvx) ) *(?:[\w.~/-]*/)?context-broker +[a-z]"
-    r"|mcp__context.broker\w*\("
+# The tools that read or write memory. A user may give their server any name.
+_OWN_TOOLS = (
+    r"(?:conv_\w+|knowledge_(?:add|search|get_context|list|delete)|guidance_(?:put|delete|review)"
+    r"|trace_(?:record|validate|search|stats|consolidate|delete)|route_task|list_skills|load_skill"
+    r"|(?:create|delete)_entity|create_relationship|find_entities|query_graph|imperator_chat"
+    r"|chat_last_request|export_records)"
 )
+# What this one gives is another server's, and part of the agent's work.
+_BROKERED = "broker_call"
+# The broker's own command where a shell would run it, or one of its tools in a script or a URL.
+_OWN_CALL = (
+    r"(?m)(?:^|[;&|(]|\b(?:run|uvx) ) *(?:\w+=\S* +){0,9}(?:[\w.~/-]*/)?context-broker +[a-z]"
+    rf"|mcp__context.broker__(?!{_BROKERED})\w+\(|mcp__[\w-]{{1,64}}__{_OWN_TOOLS}\("
+    rf"|\bcurl .{{0,500}}/v1/tools/{_OWN_TOOLS}"
+)
+_SIGNS = ("broker", "mcp__", "/v1/tools/")
 WITHHELD = "[excluded]"
 EXCLUDED = "messages that were excluded"
 OWN_CONTEXT = "messages that the tool wrote itself"
 SIDE_CHAINS = "messages of subagents"
+
+
+def _is_own_tool(tool: str) -> bool:
+    """`tool` is a server's name and then the tool's, as an agent joins them."""
+    if "_" not in tool or tool.endswith(_BROKERED):
+        return False
+    is_named = "context_broker" in tool.lower().replace("-", "_")
+    return is_named or bool(re.search(rf"(?:__|[ .]){_OWN_TOOLS}$", tool))
 
 
 class Reader:
@@ -109,8 +128,9 @@ class Reader:
 
         A copy of what the broker holds would be found again, and would outlive a deletion.
         """
-        is_own = "context_broker" in tool.lower().replace("-", "_") or any(
-            "broker" in text and re.search(_OWN_CALL, text) for text in strings(arguments)
+        is_own = _is_own_tool(tool) or any(
+            any(sign in text for sign in _SIGNS) and re.search(_OWN_CALL, text)
+            for text in strings(arguments)
         )
         if is_withheld := is_own or self.exclusions.named_in(arguments, self.state.get("folder")):
             self.state["withheld"] = [*self.state.get("withheld", ())[-100:], call_id]

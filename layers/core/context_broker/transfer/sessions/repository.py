@@ -74,8 +74,10 @@ def _identities(git: str, hops: int = 3) -> list[str]:
 def _address(url: str) -> str:
     """The same over SSH and HTTPS, and with no credentials."""
     _, has_scheme, rest = url.rpartition("://")
-    rest = rest.rpartition("@")[2].partition("?")[0]
+    rest = re.sub(r"^[^/]*@|[?#].*", "", rest)
     rest = re.sub(r":\d+/", "/", rest, count=1) if has_scheme else rest.replace(":", "/", 1)
+    # Some hosts have another name for SSH, and Azure another path as well.
+    rest = re.sub(r"^(?:www|ssh|altssh)\.|(?<=azure\.com)/v3(?=/)|/_git(?=/)", "", rest)
     return rest.replace("//", "/").rstrip("/").removesuffix(".git").lower()
 
 
