@@ -30,7 +30,7 @@ export CDK_DISABLE_CLI_TELEMETRY := true
 .PHONY: test-codex test-adapters lint-adapters test-arm64
 .PHONY: synth bootstrap deploy smoke
 .PHONY: bench bench-windows bench-recall bench-search bench-knowledge bench-proxy bench-brokering
-.PHONY: bench-briefing bench-peer bench-weights bench-selective bench-languages bench-profile
+.PHONY: bench-documents bench-briefing bench-peer bench-weights bench-selective bench-languages bench-profile
 .PHONY: bench-agents bench-growth bench-import bench-tools bench-cold-start bench-hooks
 
 serve: .venv/.serve
@@ -109,6 +109,9 @@ bench-selective: .venv/.dev
 
 bench-briefing: .venv/.dev
 	$(BIN)/python -m benchmarks.briefing "$(DATA)" $(ARGS)
+
+bench-documents: .venv/.dev
+	$(BIN)/python -m benchmarks.documents "$(DATA)" $(ARGS)
 
 bench-profile: .venv/.dev
 	$(BIN)/python -m benchmarks.profiles "$(DATA)" $(ARGS)

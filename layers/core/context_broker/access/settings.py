@@ -46,6 +46,7 @@ class SignIn(Input):
     user_claim: Name = "sub"
     tenant_claim: Name | None = None
     tenant: Name | None = None
+    groups_claim: Name = "groups"
     role_claim: Name | None = None
     role_map: dict[str, Name] = Field(default_factory=dict)
     role: Name | None = None

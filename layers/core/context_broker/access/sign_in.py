@@ -44,7 +44,14 @@ def identify(db: Database, token: str, settings: SignIn) -> Caller:
         tenant = _name(claims, settings.tenant_claim)
     with suppress(Unavailable):  # The token itself says who calls.
         db.run(Scope(tenant, user), SQL["found_tenant"])
-    return Caller(tenant, role, user=user, credential=f"token of {user}", is_its_user=True)
+    return Caller(
+        tenant,
+        role,
+        user=user,
+        credential=f"token of {user}",
+        is_its_user=True,
+        groups=tuple(sorted(_values(claims.get(settings.groups_claim)))),
+    )
 
 
 def _verified(token: str, settings: SignIn) -> Claims:

@@ -20,6 +20,9 @@ from context_broker.windows.registry import history_named, layers_of
 from context_broker.windows.retrieval import record_read
 from context_broker.windows.source import Live
 
+# The records that a quoted one is a part of, and goes with.
+_HOMES = ("conversation_id", "document_id", "space_id")
+
 
 def insertion_for(position: Position, recipe: Recipe, plan: Plan) -> Insertion | None:
     """For the user's newest turn."""
@@ -84,7 +87,7 @@ def inserted(
 def quoted_in(fillings: Iterable[Filling]) -> tuple[dict[str, str | None], list[str]]:
     """What they show by id, and the ids of all that they came from."""
     items = [item for each in fillings for item in each.items()]
-    homes = (item.details.get("conversation_id") for item in items)
+    homes = (item.details.get(name) for item in items for name in _HOMES)
     sources = {*(id_ for item in items for id_ in item.ids), *map(str, filter(None, homes))}
     return {name: item.passage for item in items for name in item.names}, sorted(sources)
 

@@ -87,7 +87,9 @@ def holds(record: Record, turns: Sequence[Turn], depth: int) -> bool:
 
 def reader_of(position: Position) -> str:
     caller = position.caller
-    return as_json([position.request.protocol.name, caller.role, caller.agent, caller.project])
+    return as_json(
+        [position.request.protocol.name, caller.role, caller.agent, caller.project, *caller.groups]
+    )
 
 
 def earlier_for(session: Session, position: Position) -> Earlier | None:

@@ -1,5 +1,6 @@
 """Who is asking, and what they are confined to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, IntEnum
 from uuid import uuid4
@@ -19,12 +20,16 @@ class Scope:
     user: str | Every | None
     # Only that project's records. A request's own scope comes from its caller, which sets this.
     project: str | None = None
+    # Other owners, whose records it may read and not change.
+    spaces: tuple[str, ...] = ()
 
 
 DEPLOYMENT = Scope(EVERY, EVERY)
 
 DEFAULT_TENANT = "default"
 OPERATOR = "operator"
+# A space owns its records under this prefix and its name, as a user does under their id.
+SPACE = "space:"
 
 
 class Access(IntEnum):
@@ -57,6 +62,8 @@ class Caller:
     is_its_user: bool = False
     # The project that its key is confined to. `project` alone hides no conversation.
     key_project: str | None = None
+    # Those that its sign-in token names.
+    groups: Sequence[str] = ()
 
     @property
     def is_operator(self) -> bool:

@@ -25,6 +25,8 @@ _UNSCOPED = {
 }
 # In these, a row with no user is for every user.
 _SHARED = {"traces", "guidance"}
+# A space may own rows of these, which its members read.
+_OF_SPACES = {"facts", "statements", "memories", "libraries", "documents"}
 # A user's projects share these rows, so a project sees one only through a fact of its own.
 _THROUGH_FACTS = {
     "entities": "f.subject_id = {row}.id OR f.object_id = {row}.id",
@@ -33,6 +35,7 @@ _THROUGH_FACTS = {
 # These have users and no project, and no tool lists them for a project's key. Any other table
 # of that kind is closed to a project's session.
 _BOOKKEEPING = {
+    "libraries",
     *("events", "graph_changes", "pending_replies", "window_states"),
     *("tool_intents", "tool_links", "tool_offers"),
 }
@@ -65,7 +68,7 @@ def confined(sql: str, scope: Scope) -> str:
     if scope.tenant is EVERY:
         return sql.replace(_MARK, "true")
     users: Users = "every" if scope.user is EVERY else "one" if scope.user else "none"
-    return _confined(sql, users, scope.project is not None)
+    return _confined(sql, users, scope.project is not None, bool(scope.spaces))
 
 
 @cache
@@ -83,12 +86,16 @@ def all_tables() -> list[str]:
     return [*_tables(), *_UNSCOPED]
 
 
-def _condition(table: str, row: str, users: Users, in_project: bool, *, reads: bool) -> str:
+def _condition(
+    table: str, row: str, users: Users, in_project: bool, *, reads: bool, spaces: bool = False
+) -> str:
     conditions, owners = [f"{row}.tenant = %(tenant)s"], _tables()[table]
     if users != "every" and "user_id" in owners:
         either = [f"{row}.user_id = %(scope_user)s"] if users == "one" else []
         if users == "none" or table in _SHARED:
             either.append(f"{row}.user_id IS NULL")
+        if spaces and table in _OF_SPACES:
+            either.append(f"{row}.user_id = ANY(%(scope_spaces)s::text[])")
         conditions.append(f"({' OR '.join(either)})")
     if in_project and owners and table not in _BOOKKEEPING:
         conditions.append(f"({_in_project(table, row, reads=reads)})")
@@ -143,7 +150,7 @@ def _require_plain(words: str) -> None:
 
 
 @lru_cache(maxsize=2_048)
-def _confined(sql: str, users: Users, in_project: bool) -> str:
+def _confined(sql: str, users: Users, in_project: bool, spaces: bool) -> str:
     levels, tables = list(_levels(sql)), _tables()
     read = {name for words, _ in levels for name in _read(words)}
     locked = {m[1] for words, _ in levels if _LOCK.search(words) for m in _FROM.finditer(words)}
@@ -164,7 +171,7 @@ def _confined(sql: str, users: Users, in_project: bool) -> str:
         return sql
     ctes = ", ".join(
         f"{name} AS NOT MATERIALIZED (SELECT * FROM {name} t"
-        f" WHERE {_condition(name, 't', users, in_project, reads=True)})"
+        f" WHERE {_condition(name, 't', users, in_project, reads=True, spaces=spaces)})"
         for name in hidden
     )
     if (opening := _WITH.match(sql)) and opening[1]:  # Each CTE would then read itself.

@@ -125,6 +125,7 @@ class Session:
                 "tenant": scope.tenant,
                 "scope_user": scope.user,
                 "scope_project": scope.project,
+                "scope_spaces": list(scope.spaces),
             }
         return confined(sql, scope), parameters
 

@@ -10,8 +10,7 @@ from pydantic import Field, PlainValidator, StringConstraints, WithJsonSchema, m
 
 from context_broker.core import limits
 from context_broker.core.caller import Access, Caller, narrow
-from context_broker.core.errors import InvalidInput
-from context_broker.core.fields import Input, Metadata, Name, Output, moment_from
+from context_broker.core.fields import Metadata, Name, Output, moment_from
 from context_broker.core.secrets import redact
 from context_broker.core.services import Services
 from context_broker.core.tool import Need, tool
@@ -23,6 +22,8 @@ from context_broker.knowledge.records import SQL, FactFilter, Memory, load, miss
 from context_broker.knowledge.search import may_contradict
 from context_broker.knowledge.statements import UNKNOWN_START, Category, Statement, Triple, folded
 from context_broker.search.dates import Precision, partial_date
+from context_broker.spaces import membership
+from context_broker.spaces.membership import OfAnOwner
 
 
 class _Date(NamedTuple):
@@ -42,17 +43,9 @@ Content = Annotated[
 ]
 
 
-class OfUser(Input):
-    user_id: Name | None = Field(None, description="Whose memory. Needed unless already confined.")
+class OfUser(OfAnOwner):
     project: Name | None = None
     topic: Name | None = None
-
-    def user(self, caller: Caller) -> str:
-        if (user := caller.user_for(self.user_id)) is None:
-            raise InvalidInput(
-                "user_id: say whose memory this is, here or in the X-User-Id header."
-            )
-        return user
 
 
 class AddMemory(OfUser):
@@ -77,7 +70,13 @@ class AddMemory(OfUser):
     @model_validator(mode="after")
     def _holds_together(self) -> Self:
         if self.memory_id:
-            if stated := self.model_fields_set - {"memory_id", "user_id", "pinned", "metadata"}:
+            if stated := self.model_fields_set - {
+                "memory_id",
+                "user_id",
+                "space",
+                "pinned",
+                "metadata",
+            }:
                 raise ValueError(
                     f"{min(stated)}: with memory_id only `pinned` and `metadata` change. To "
                     "correct a memory, send its id as `replaces`"
@@ -95,6 +94,7 @@ class AddMemory(OfUser):
         from context_broker.knowledge import rules  # These are slow to import.
         from context_broker.search.speech import Judge
 
+        owner = self.owner(caller, services, writes=True)
         now, content = datetime.now(UTC), redact(self.content or "")
         if self.subject and self.predicate and self.object:
             given = Triple(redact(self.subject), redact(self.predicate), redact(self.object))
@@ -103,11 +103,13 @@ class AddMemory(OfUser):
             stated = rules.read_whole(content, now)
         triple, began = (stated.triple, stated[2:]) if stated else (None, (None, None))
         section, about = matters.of_fact(Judge(services), content, self.category)
+        if self.space:  # It says nothing of whoever reads it.
+            section, about = "none", None
         start, start_precision = self.valid_from or began
         end, end_precision = self.invalid_at or (None, None)
         is_over = not self.valid_from and end and end <= (start or now)
         return Statement(
-            user=self.user(caller),
+            user=owner,
             content=content,
             triple=triple,
             section=section,
@@ -126,7 +128,7 @@ class AddMemory(OfUser):
             metadata=self.metadata or {},
             key=uuid5(
                 NAMESPACE_URL,
-                repr((self.user(caller), caller.project, self.idempotency_key or uuid4())),
+                repr((owner, caller.project, self.idempotency_key or uuid4())),
             ),
         )
 
@@ -152,6 +154,7 @@ def knowledge_add(request: AddMemory, caller: Caller, services: Services) -> Add
     statement = request.statement(caller, services)
     where = scope_of(caller) | {"user": statement.user, "id": request.replaces}
     with change_by(replace(caller, user=statement.user), services) as change:
+        membership.hold(change.tx, statement.user)
         if known := change.tx.rows(ledger.SQL["fact_by_key"], where | {"key": statement.key}):
             return AddedMemory(**vars(load(change.tx, known[0])[0]), was_collapsed=True)
         if request.replaces:
@@ -199,7 +202,9 @@ def _in_place_of(old: Memory, new: Statement, tx: Session) -> Statement:
 
 
 def _labelled(request: AddMemory, id_: UUID, caller: Caller, services: Services) -> AddedMemory:
-    with change_by(replace(caller, user=caller.user_for(request.user_id)), services) as change:
+    caller = replace(caller, user=caller.user_for(request.user_id))
+    caller = membership.acting_on(services, caller, SQL["owner"], id_, writes=True)
+    with change_by(caller, services) as change:
         if not change.tx.rows(SQL["owner"], scope_of(caller) | {"id": id_}):
             raise missing_memory("memory_id", id_)
         ledger.label(change, id_, pinned=request.pinned, metadata=request.metadata)

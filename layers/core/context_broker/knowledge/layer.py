@@ -63,14 +63,20 @@ class ProfileLayer(LayerBuilder):
             return []
         wanted = _whose(self.source)
         with self.source.services.db.connect(wanted.scope) as session:
-            rows = session.rows(FACT_SQL["ended"], {"user": wanted.user, "ids": as_json([*shown])})
+            rows = session.rows(FACT_SQL["ended"], wanted.parameters | {"ids": as_json([*shown])})
             ended = load(session, [id_ for (id_,) in rows]) if rows else []
         lines = {fact.id: f"No longer true: {fact.dated}" for fact in ended}
         return [Item(line, [str(id_)], [-1], passage=line) for id_, line in lines.items()]
 
     def _layer_of(self, facts: list[Memory]) -> Layer:
         items = [
-            Item(profile.line_for(f), [str(f.id)], [*f.order], passage=f.own_words or f.content)
+            Item(
+                profile.line_for(f),
+                [str(f.id)],
+                [*f.order],
+                self.source.home_of(f.user_id),
+                passage=f.own_words or f.content,
+            )
             for f in facts
         ]
         note = profile.note_for(facts)
@@ -89,7 +95,7 @@ class FactsLayer(LayerBuilder):
     @cached_property
     def _known(self) -> int:
         with self.source.services.db.connect(self._wanted.scope) as session:
-            size = FACTS.size(session, self._wanted.user)
+            size = FACTS.size(session, self._wanted.user, *self._wanted.spaces)
         return size.passages if size else 0
 
     def most_tokens(self) -> float:
@@ -112,7 +118,7 @@ class FactsLayer(LayerBuilder):
             Item(
                 fact.dated,
                 [str(fact.id)],
-                details={"score": fact.score, "hops": fact.hops},
+                details={"score": fact.score, "hops": fact.hops} | source.home_of(fact.user_id),
                 passage=fact.own_words or fact.content,
             )
             for fact in _not_verbatim(found, history)
@@ -147,4 +153,5 @@ def _whose(source: Source) -> FactFilter:
         datetime.now(UTC),
         within_project=source.project,
         key_project=caller.key_project,
+        spaces=tuple(source.spaces),
     )

@@ -41,13 +41,14 @@ SELECT id FROM (
         PARTITION BY f.pinned, f.section, f.matters ORDER BY f.confirmed_at DESC, f.position DESC
     ) AS place
     FROM facts f
-    WHERE f.user_id = %(user)s AND (f.pinned OR f.section IS NOT NULL) AND {filters}
+    WHERE f.user_id = ANY(%(user)s::text || %(spaces)s::text[]) AND (f.pinned OR f.section IS NOT NULL)
+      AND {filters}
 ) AS ranked
 WHERE place <= %(each)s;
 
 -- name: ended
 SELECT id FROM facts
-WHERE user_id = %(user)s AND invalid_at <= now()
+WHERE user_id = ANY(%(user)s::text || %(spaces)s::text[]) AND invalid_at <= now()
   AND id::text IN (SELECT json_array_elements_text(%(ids)s::json));
 
 -- name: said_in
@@ -86,19 +87,19 @@ EXISTS (
 -- name: is_among_wanted
 -- For when every passage is read: the user's facts are listed once, which is several times cheaper
 -- than a probe for each. The array and IS TRUE keep the list a hash, whatever the statistics say.
-(passages.position IN (
-    SELECT unnest(array(SELECT f.position FROM facts f WHERE {filters}))
+((passages.collection << 32 | passages.position) IN (
+    SELECT unnest(array(SELECT f.collection << 32 | f.position FROM facts f WHERE {filters}))
 )) IS TRUE;
 
 -- name: edges_at
-SELECT f.id, position, subject_id, object_id, category, confirmed_at
-FROM unnest(%(positions)s::integer[]) AS wanted, LATERAL (
+SELECT f.id, wanted AS key, subject_id, object_id, category, confirmed_at
+FROM unnest(%(keys)s::bigint[]) AS wanted, LATERAL (
     SELECT * FROM facts
-    WHERE collection = %(collection)s AND position = wanted LIMIT 1
+    WHERE collection = wanted >> 32 AND position = (wanted & 4294967295)::integer LIMIT 1
 ) AS f;
 
 -- name: edges_by_id
-SELECT f.id, position, subject_id, object_id, category, confirmed_at
+SELECT f.id, collection << 32 | position AS key, subject_id, object_id, category, confirmed_at
 FROM unnest(%(ids)s::uuid[]) AS wanted, LATERAL (
     SELECT * FROM facts WHERE id = wanted LIMIT 1
 ) AS f

@@ -17,6 +17,7 @@ from context_broker.knowledge.matters import Section, of_relation
 from context_broker.knowledge.statements import UNKNOWN_START, as_said, indexed_text, relation_of
 from context_broker.search.dates import Precision, written
 from context_broker.search.kinds import RecordKind, Wanted
+from context_broker.spaces.membership import space_of
 
 SQL = queries(__package__)
 _BY_IDS = SQL["by_ids"].format(columns=SQL["columns"])
@@ -59,6 +60,10 @@ class Memory(Output):
     def memory_id(self) -> UUID:
         return self.id
 
+    @computed_field
+    def space(self) -> str | None:
+        return space_of(self.user_id)
+
     @model_validator(mode="after")
     def _by_the_speakers_clock(self) -> Self:
         start, end = None if self.valid_from == UNKNOWN_START else self.valid_from, self.invalid_at
@@ -91,7 +96,7 @@ class Memory(Output):
     @property
     def dated(self) -> str:
         """For a prompt, on one line."""
-        notes = []
+        notes = [f"space {space}"] if (space := space_of(self.user_id)) else []
         if self.valid_from and (self.valid_from_precision or not self.quote):
             notes.append(f"since {written(self.valid_from, self.valid_from_precision)}")
         if self.invalid_at:
@@ -133,10 +138,12 @@ class FactFilter:
     metadata: str | None = None
     # The caller's. Then not even the facts of no project are seen.
     key_project: str | None = None
+    # The owners of other facts that are searched too.
+    spaces: tuple[str, ...] = ()
 
     @property
     def scope(self) -> Scope:
-        return Scope(self.tenant, self.user, self.key_project)
+        return Scope(self.tenant, self.user, self.key_project, self.spaces)
 
     @property
     def is_selective(self) -> bool:
@@ -150,7 +157,7 @@ class FactFilter:
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self) | {"spaces": list(self.spaces)}
 
 
 def _texts(session: Session, wanted: Wanted) -> dict[int, str]:

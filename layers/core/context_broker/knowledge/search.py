@@ -51,7 +51,7 @@ class ScoredMemory(Memory):
 
 class _Edge(NamedTuple):
     id: UUID
-    position: int
+    key: int
     subject_id: UUID | None
     object_id: UUID | None
     category: str
@@ -81,11 +81,11 @@ def find_facts(
         return [], []
     ranking = rank(services, corpus, query, limit + EXTRA_DEPTH)
     floor = max(settings.ranking.least_similarity, least_similarity)
-    hits = {hit.position: hit for hit in ranking.hits if hit.relates(floor)}
+    hits = {hit.key: hit for hit in ranking.hits if hit.relates(floor)}
 
     own_key = entity_key(wanted.user)
     with services.db.connect(wanted.scope) as session:
-        places = {"collection": corpus.collections.ids[0], "positions": list(hits)}
+        places = {"keys": list(hits)}
         ranked = session.records(_Edge, SQL["edges_at"], where | places)
         keys = [own_key, *_possible_names(prepared(query, settings))]
         named: dict[str, UUID] = dict(session.rows(SQL["entities_named"], where | {"keys": keys}))
@@ -100,7 +100,7 @@ def find_facts(
         walked = session.records(_Edge, sql, where | {"ids": list(hops)}) if hops else []
         scores = _spread(seeds, seeding, walked, hops, hub)
         for edge in ranked:
-            scores[edge.id] += hits[edge.position].score
+            scores[edge.id] += hits[edge.key].score
         half_lives = vars(settings.tuning.memory_half_lives)
         for edge in {*ranked, *walked}:
             days = max((wanted.as_of - edge.confirmed_at).total_seconds(), 0) / DAY_SECONDS
@@ -138,10 +138,10 @@ def nearest_facts(
     """By keyword and meaning alone, whatever their age."""
     if (corpus := _corpus(services, wanted, {})) is None:
         return []
-    hits = {hit.position: hit for hit in rank(services, corpus, text, limit).hits}
-    places = {"collection": corpus.collections.ids[0], "positions": list(hits)}
+    hits = {hit.key: hit for hit in rank(services, corpus, text, limit).hits}
+    places = {"keys": list(hits)}
     with services.db.connect(wanted.scope) as session:
-        by_id = {e.id: hits[e.position] for e in session.records(_Edge, SQL["edges_at"], places)}
+        by_id = {e.id: hits[e.key] for e in session.records(_Edge, SQL["edges_at"], places)}
         return [(memory, by_id[memory.id]) for memory in load(session, list(by_id))]
 
 
@@ -160,7 +160,7 @@ def may_contradict(services: Services, wanted: FactFilter, new: Memory) -> list[
 
 def _corpus(services: Services, wanted: FactFilter, vectors: Vectors) -> Corpus | None:
     with services.db.connect(wanted.scope) as session:
-        collections = FACTS.size(session, wanted.user)
+        collections = FACTS.size(session, wanted.user, *wanted.spaces)
     if collections is None or not collections.passages:
         return None
     is_small = collections.passages <= KnowledgeSettings.of(services).ranking.exact_scan_limit
@@ -194,7 +194,7 @@ def _seeds(
     seeds = dict.fromkeys(named, max((hit.score for hit in hits.values()), default=1.0))
     for edge in best:
         for end in edge.ends.difference(hub):
-            seeds.setdefault(end, hits[edge.position].score)
+            seeds.setdefault(end, hits[edge.key].score)
     return seeds
 
 

@@ -33,6 +33,7 @@ from context_broker.knowledge.forgetting import forget_sources
 from context_broker.knowledge.graph.view import scope_of
 from context_broker.knowledge.records import SQL, FactFilter, Memory, listed, missing_memory
 from context_broker.knowledge.search import ScoredMemory, search_facts
+from context_broker.spaces import membership
 from context_broker.windows.exchanges import ONLY_DATA
 
 
@@ -40,9 +41,12 @@ class Choice(OfUser):
     for_programs = ("metadata",)
     metadata: MetadataFilter | None = None
 
-    def facts(self, caller: Caller, as_of: datetime | None) -> FactFilter:
+    def facts(self, caller: Caller, services: Services, as_of: datetime | None) -> FactFilter:
         narrow("project", caller.project, self.project)
-        user, metadata = self.user(caller), as_json(self.metadata) if self.metadata else None
+        user, metadata = (
+            self.owner(caller, services),
+            as_json(self.metadata) if self.metadata else None,
+        )
         return FactFilter(
             caller.tenant,
             user,
@@ -52,6 +56,9 @@ class Choice(OfUser):
             self.topic,
             metadata,
             caller.key_project,
+            ()
+            if self.space or as_of is None
+            else tuple(membership.of_member(services, caller, user)),
         )
 
 
@@ -92,7 +99,7 @@ _SEARCHES = [Need.MODELS, Need.GRAPH]
 @tool(access=Access.READ, toolsets=["knowledge", "memory"], needs=_SEARCHES)
 def knowledge_search(request: SearchMemories, caller: Caller, services: Services) -> FoundMemories:
     """Find a user's facts by meaning, by keyword, and through the entities that link them."""
-    wanted = request.facts(caller, request.as_of or datetime.now(UTC))
+    wanted = request.facts(caller, services, request.as_of or datetime.now(UTC))
     found, warnings = search_facts(services, wanted, request.query, request.limit)
     relations = [
         Relation(subject=m.subject, predicate=m.predicate, object=m.object, memory_id=m.id)
@@ -125,7 +132,7 @@ class MemoryContext(Page):
 @tool(access=Access.READ, toolsets=["knowledge", "memory"], needs=_SEARCHES)
 def knowledge_get_context(request: GetContext, caller: Caller, services: Services) -> MemoryContext:
     """Get the facts that bear on a query, or with none the user's profile, as text for a prompt."""
-    wanted = request.facts(caller, request.as_of or datetime.now(UTC))
+    wanted = request.facts(caller, services, request.as_of or datetime.now(UTC))
     render = _as_text if request.query.strip() else profile.as_text
 
     def fits(memories: Sequence[Memory]) -> bool:
@@ -173,7 +180,7 @@ class Memories(Matches):
 @tool(access=Access.READ, toolsets=["knowledge", "memory"])
 def knowledge_list(request: ListMemories, caller: Caller, services: Services) -> Memories:
     """List a user's facts, the newest first."""
-    wanted = request.facts(caller, as_of=None)
+    wanted = request.facts(caller, services, as_of=None)
     with services.db.connect(wanted.scope) as session:
         found = listed(
             session,
@@ -199,6 +206,7 @@ class DeletedMemory(Output):
 @tool(access=Access.WRITE, toolsets=["knowledge", "memory"], needs=[Need.QUEUES], destructive=True)
 def knowledge_delete(request: DeleteMemory, caller: Caller, services: Services) -> DeletedMemory:
     """Erase a memory and its sentences. What it ended holds again, unless it corrected that."""
+    caller = membership.acting_on(services, caller, SQL["owner"], request.memory_id, writes=True)
     with change_by(caller, services) as change:
         if not change.tx.rows(SQL["owner"], scope_of(caller) | {"id": request.memory_id}):
             raise missing_memory("memory_id", request.memory_id)

@@ -25,6 +25,7 @@ _LAYER_OF = _TIERS | _ADAPTIVE | _RECALL
 # The history that each `builder` stands for, and the layers that it has beside that.
 _BUILDERS = {"enriched": ("tiered", _RECALL), "adaptive": ("adaptive", _ADAPTIVE)}
 RECALL = "semantic_messages"
+_GIVE_WAY = ("profile", "documents")
 # The short forms count the history's proportions as shares too, which leaves this for recall.
 SHORT_FORM_RECALL = 0.15
 
@@ -38,13 +39,13 @@ SHIPPED: dict[str, dict[str, Any]] = {
     "standard-tiered": {"layers": _tiers(0.08, 0.20, 0.72)},
     "knowledge-enriched": {
         "layers": _tiers(0.05, 0.15, 0.50)
-        | {"profile": 0.10, "knowledge_graph": 0.15, "semantic_messages": 0.35},
+        | {"profile": 0.10, "knowledge_graph": 0.15, "semantic_messages": 0.35, "documents": 0.20},
         "fallback_tokens": 16_000,
     },
     "agent": {
         "history": "run",
         "layers": _tiers(0.05, 0.15, 0.35)
-        | {"profile": 0.10}
+        | {"profile": 0.10, "documents": 0.10}
         | {"lessons": 0.08, "knowledge_graph": 0.05, "semantic_messages": 0.07, "tools": 0.10},
         "fallback_tokens": 16_000,
     },
@@ -88,13 +89,13 @@ class Entry(BuildType):
             layers = {layer: share for layer, share in layers.items() if layer not in unused}
         elif not (self.layers or "history" in given or history == "run"):
             history = _implied(layers)
-        if "profile" in layers and "profile" not in self.layers:
-            # The shipped share must not make an entry that never named it invalid.
-            others = sum(
-                n for name, n in layers.items() if name not in (*HISTORY_LAYERS, "profile")
-            )
-            is_bare = self.builder and self.builder not in _BUILDERS
-            layers["profile"] = 0 if is_bare else max(min(layers["profile"], 1 - others), 0)
+        # A shipped share must not make an entry that never named it invalid.
+        unnamed = [name for name in _GIVE_WAY if name in layers and name not in self.layers]
+        left = 1 - sum(n for name, n in layers.items() if name not in (*HISTORY_LAYERS, *unnamed))
+        is_bare = self.builder and self.builder not in _BUILDERS
+        for name in unnamed:
+            layers[name] = 0 if is_bare else max(min(layers[name], left), 0)
+            left -= layers[name]
         merged = self.model_copy(
             update=vars(shipped) | given | {"history": history, "layers": layers}
         )
@@ -105,7 +106,7 @@ class Entry(BuildType):
 
 def _implied(layers: dict[str, float]) -> str:
     """For the short form, which names no history."""
-    used = {layer for layer, share in layers.items() if share} - {RECENT, "profile"}
+    used = {layer for layer, share in layers.items() if share} - {RECENT, *_GIVE_WAY}
     return "adaptive" if used & {*_ADAPTIVE.values()} else "tiered" if used else "passthrough"
 
 

@@ -4,6 +4,7 @@ from context_broker.access import capability as access
 from context_broker.chat import capability as chat
 from context_broker.conversations import capability as conversations
 from context_broker.core.capability import Catalog
+from context_broker.documents import capability as documents
 from context_broker.erasure import capability as erasure
 from context_broker.events import capability as events
 from context_broker.gateway import capability as gateway
@@ -14,6 +15,7 @@ from context_broker.knowledge.graph import capability as graph
 from context_broker.lessons import capability as lessons
 from context_broker.monitoring import capability as monitoring
 from context_broker.search import capability as search
+from context_broker.spaces import capability as spaces
 from context_broker.transfer import capability as transfer
 from context_broker.windows import capability as windows
 
@@ -21,6 +23,8 @@ CATALOG = Catalog(
     conversations.CAPABILITY,
     windows.CAPABILITY,
     knowledge.CAPABILITY,
+    spaces.CAPABILITY,
+    documents.CAPABILITY,
     events.CAPABILITY,
     graph.CAPABILITY,
     lessons.CAPABILITY,

@@ -127,6 +127,10 @@ class Hit(NamedTuple):
     # Where there is a floor, its sentences that have vectors: by start, the end and the closeness.
     sentences: Mapping[int, tuple[int, float]] = {}
 
+    @property
+    def key(self) -> int:
+        return self.collection << 32 | self.position
+
     def relates(self, least_similarity: float) -> bool:
         """Whether a standalone document is close to the query. A shared word halves the bar."""
         similarity, shares_a_word = self.signals["similarity"], self.signals["bm25"] > 0

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from context_broker.core.caller import DEPLOYMENT, EVERY
@@ -75,8 +75,14 @@ class RecordKind:
         rows = session.rows(self._sql["sizes"], {"keys": list(keys)})
         return {key: Collections(*size) for key, *size in rows}
 
-    def size(self, session: Session, key: str) -> Collections | None:
-        return self.sizes(session, [key]).get(key)
+    def size(self, session: Session, *keys: str) -> Collections | None:
+        """Of those keys' collections together. None if they have none."""
+        if not (sizes := sorted(self.sizes(session, keys).values())):
+            return None
+        ids, ends, passages, terms, speakers = zip(*sizes, strict=True)
+        return Collections(
+            [*chain(*ids)], [*chain(*ends)], sum(passages), sum(terms), [*chain(*speakers)]
+        )
 
     def hold(self, tx: Session, key: str) -> Collections | None:
         """Keep other writers out of a collection until the commit."""

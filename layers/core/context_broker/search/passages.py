@@ -22,21 +22,21 @@ _TRIMMED = re.compile(r"\S(?:.*\S)?")
 _MARKUP = re.compile(r"^\s*(?:[-*•>#]+|\d{1,2}[.)])\s+|\*\*|`")
 
 
-def split(text: str) -> list[tuple[int, int]]:
+def split(text: str, most: int = PASSAGE_CHARS) -> list[tuple[int, int]]:
     """Spans that cover the text end to end. Blank text has none."""
     spans, start = [], 0
     while start < len(text):
-        end = len(text) if len(text) - start <= PASSAGE_CHARS else _break_after(text, start)
+        end = len(text) if len(text) - start <= most else _break_after(text, start, most)
         if not text[start:end].isspace():
             spans.append((start, end))
         start = end
     return spans
 
 
-def _break_after(text: str, start: int) -> int:
-    latest = start + PASSAGE_CHARS
+def _break_after(text: str, start: int, most: int) -> int:
+    latest = start + most
     for mark in _BREAKS:
-        if (found := text.rfind(mark, start + PASSAGE_CHARS // 2, latest)) >= 0:
+        if (found := text.rfind(mark, start + most // 2, latest)) >= 0:
             return found + len(mark)
     return latest
 

@@ -63,7 +63,7 @@ def _meaning(services: Services, text: str, known: Vectors) -> Meaning:
 def _with_raw_scores(hits: Sequence[Hit], passages: Passages, meaning: Meaning) -> list[Hit]:
     """A fused score says only how a document compares with the rest, which may all be unrelated."""
     starts = np.flatnonzero(passages.parts == 0)
-    keys = [hit.collection << 32 | hit.position for hit in hits]
+    keys = [hit.key for hit in hits]
     places = np.searchsorted(passages.documents[starts], keys)
     similarity, keyword = np.nan_to_num(passages.similarity), passages.keyword
     if meaning.is_foreign:

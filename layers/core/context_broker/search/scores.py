@@ -76,7 +76,7 @@ def best(
             signals["cost"] = -COST_PENALTY * np.log1p(chars / FRAME_CHARS)
     if floor := corpus.floor:
         near = closeness.of_passages(passages, floor, is_read=is_read)
-        if floor.weight and (per_collection or not by_rank):
+        if floor.weight and (per_collection or not (by_rank and are_turns)):
             signals["closeness"] = floor.weight * np.maximum.reduceat(near, starts)
     total = np.sum(list(signals.values()), axis=0)
     said_at = passages.said_at[starts]

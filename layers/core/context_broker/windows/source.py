@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
+from uuid import UUID
 
 from context_broker.conversations.documents import own_words
 from context_broker.core import limits
@@ -19,6 +20,7 @@ from context_broker.db.database import Session
 from context_broker.protocols.turn import Turn
 from context_broker.search.corpus import Vectors
 from context_broker.search.terms import names_a_topic, terms
+from context_broker.spaces.membership import of_member
 from context_broker.windows.clips import clip_exchange, with_only
 from context_broker.windows.exchanges import Exchange, group
 from context_broker.windows.packer import Frame
@@ -117,6 +119,14 @@ class Source:
     @property
     def user_id(self) -> str | None:
         return self.window.user_id
+
+    @cached_property
+    def spaces(self) -> dict[str, UUID]:
+        return of_member(self.services, self.caller, self.user_id)
+
+    def home_of(self, owner: str) -> dict[str, Any]:
+        """For an item's details, so that it goes when its space is closed to someone."""
+        return {"space_id": self.spaces[owner]} if owner in self.spaces else {}
 
     @property
     def tenant(self) -> str:

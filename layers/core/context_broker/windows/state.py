@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from context_broker.conversations.erasure import Erasure
+from context_broker.core.caller import SPACE
 from context_broker.core.services import Services
 from context_broker.db.database import Session, as_json
 from context_broker.jobs.kinds import Job
@@ -27,6 +28,7 @@ def save(session: Session, window: OpenWindow, states: Mapping[str, Any]) -> Non
 
 def drop_after_deletion(change: "Change") -> None:
     gone = [event for event in change.events if event[0].endswith((".deleted", ".erased"))]
+    gone += [("", None, record) for record in change.retracted]
     if gone:
         is_erasure = any(type_ in _ERASURES for type_, _, _ in gone)
         records = [str(record) for _, _, record in gone]
@@ -48,7 +50,10 @@ def _drop_layers(tx: Session, users: set[str | None], records: list[str], is_era
     tx = tx.of_every_user()
     tx.run(SQL["count_deletions"], {"more": 1})
     if records:
-        whose = {"users": list(users - {None}), "shared": None in users}
+        whose = {
+            "users": list(users - {None}),
+            "shared": any(not u or u.startswith(SPACE) for u in users),
+        }
         tx.run(SQL["drop_states"], whose | {"records": records, "is_erasure": is_erasure})
 
 

@@ -21,6 +21,7 @@ from context_broker.lessons import guidance
 from context_broker.lessons.selection import wordings
 from context_broker.lessons.settings import LessonSettings
 from context_broker.lessons.visibility import Visibility
+from context_broker.spaces.membership import of_member
 from context_broker.transfer.briefing.related import related
 from context_broker.transfer.briefing.sessions import SQL, Session, Work, section
 from context_broker.transfer.history_tools import ForUser
@@ -107,6 +108,7 @@ def _at_the_start(
             datetime.now(UTC),
             within_project=reader.project,
             key_project=reader.key_project,
+            spaces=tuple(of_member(services, reader, reader.user)),
         )
         known = profile.candidates(services, wanted)
     work = Work.of(services, reader, sessions[0]) if sessions else None

@@ -77,6 +77,7 @@ def drafted(
             caller.agent,
             caller.project,
             caller.key_project,
+            *caller.groups,
         ]
     )
     saved = source.saved.get("layers")

@@ -1,0 +1,85 @@
+"""The passages that bear on a question, among the documents of some owners."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from context_broker.core.caller import Caller, Scope
+from context_broker.core.services import Services
+from context_broker.db.database import as_json
+from context_broker.documents.records import PASSAGES, SQL, Passage
+from context_broker.search import rank
+from context_broker.search.corpus import UNFILTERED, Collections, Condition, Corpus, Floor, Vectors
+
+# What the question before counts for, in the order of a follow-up's passages.
+EARLIER_SHARE = 1 / 3
+DEPTH = 30
+# How much closeness counts beside the ranking's other signals.
+_WEIGHT = 4
+_FLOOR = Floor(-1, -1, -1, words=0.4, weight=_WEIGHT, takes_named_days=False)
+
+
+@dataclass(frozen=True)
+class Library:
+    services: Services
+    caller: Caller
+    # A user or a space, and the spaces that are read beside them.
+    owner: str | None
+    spaces: Sequence[str] = ()
+    project: str | None = None
+    metadata: dict[str, object] = field(default_factory=dict)
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.caller.tenant, self.owner, self.caller.key_project, tuple(self.spaces))
+
+    @property
+    def where(self) -> dict[str, object]:
+        return {"owners": self._owners, "project": self.project, "metadata": as_json(self.metadata)}
+
+    @property
+    def _owners(self) -> list[str]:
+        return [*filter(None, [self.owner]), *self.spaces]
+
+    @cached_property
+    def collections(self) -> Collections | None:
+        """None if there is nothing to search."""
+        with self.services.db.connect(self.scope) as session:
+            size = PASSAGES.size(session, *self._owners) if self._owners else None
+        return size if size and size.passages else None
+
+    def search(
+        self,
+        query: str,
+        limit: int,
+        *,
+        least: float,
+        earlier: str = "",
+        vectors: Vectors | None = None,
+    ) -> tuple[list[Passage], list[str]]:
+        """Best first, and warnings. None at all, unless some passage is `least` close."""
+        if self.collections is None:
+            return [], []
+        is_filtered = self.caller.key_project or (
+            (self.project or self.metadata)
+            and self.services.db.rows(self.scope, SQL["unwanted"], self.where)
+        )
+        condition = Condition(SQL["is_wanted"], self.where, True) if is_filtered else UNFILTERED
+        corpus = Corpus(
+            self.scope,
+            self.collections,
+            condition=condition,
+            standalone=True,
+            floor=_FLOOR,
+            vectors={} if vectors is None else vectors,
+        )
+        ranking = rank(self.services, corpus, query, limit + DEPTH)
+        if not any(hit.signals["closeness"] >= least * _WEIGHT for hit in ranking.hits):
+            return [], ranking.warnings
+        scores = {hit.key: hit.score for hit in ranking.hits}
+        for hit in rank(self.services, corpus, earlier, DEPTH).hits:
+            scores[hit.key] = scores.get(hit.key, 0) + EARLIER_SHARE * hit.score
+        keys = sorted(scores, key=scores.__getitem__, reverse=True)[:limit]
+        with self.services.db.connect(self.scope) as session:
+            best = {"keys": keys, "scores": [scores[key] for key in keys]}
+            return session.records(Passage, SQL["at_keys"], best), ranking.warnings

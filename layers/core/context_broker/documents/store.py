@@ -1,0 +1,83 @@
+"""Putting a document in the place of its last version, and erasing it, each in one commit."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+from context_broker.conversations.erasure import Erasure
+from context_broker.core import limits
+from context_broker.db.database import as_json
+from context_broker.documents.parsing import Section
+from context_broker.documents.records import HEADING_CHARS, PASSAGES, SQL, Document, indexed_text
+from context_broker.events.outbox import Change, changing
+from context_broker.search import index, passages
+
+
+def split(sections: Sequence[Section]) -> list[Section]:
+    """Each short enough to be one passage of the index, with its heading."""
+    return [
+        each._replace(text=each.text[start:end])
+        for each in sections
+        for start, end in passages.split(
+            each.text, passages.PASSAGE_CHARS - len(each.heading[-HEADING_CHARS:]) - 1
+        )
+    ]
+
+
+def put(change: Change, fields: dict[str, Any], pieces: Sequence[Section]) -> Document:
+    """`fields` are its columns. A passage that is as it was keeps its place, and so its vector."""
+    tx, owner = change.tx, fields["owner"]
+    collection, next_position = PASSAGES.open(tx, owner)
+    [document] = tx.records(Document, SQL["put"], fields | {"passages": len(pieces)})
+    old = defaultdict(list)
+    for _, position, heading, content in tx.rows(SQL["take_passages"], fields):
+        old[heading, content].append(position)
+    rows, new = [], list[index.Document]()
+    for number, (heading, page, content) in enumerate(pieces):
+        if kept := old.get((heading, content)):
+            position = kept.pop()
+        else:
+            position = next_position + len(new)
+            new.append(index.Document(indexed_text(heading, content), document.updated_at))
+        rows.append(
+            {
+                "number": number,
+                "position": position,
+                "heading": heading,
+                "page": page,
+                "content": content,
+            }
+        )
+    if gone := [position for positions in old.values() for position in positions]:
+        index.remove(tx, collection, gone)
+        change.retracted.append(document.id)
+    for start in range(0, len(new), limits.BATCH_MESSAGES):
+        PASSAGES.append(tx, change.services, owner, new[start : start + limits.BATCH_MESSAGES])
+    tx.run(
+        SQL["add_passages"], {"id": document.id, "collection": collection, "rows": as_json(rows)}
+    )
+    change.announce("document.updated" if old else "document.added", owner, document.id)
+    return document
+
+
+def delete(change: Change, id_: UUID, owner: str) -> None:
+    PASSAGES.hold(change.tx, owner)
+    PASSAGES.remove(
+        change.tx, (row[:2] for row in change.tx.rows(SQL["take_passages"], {"id": id_}))
+    )
+    change.tx.run(SQL["delete"], {"id": id_})
+    change.retracted.append(id_)
+    change.announce("document.deleted", owner, id_)
+
+
+def erase(erasure: Erasure) -> dict[str, int]:
+    if erasure.user is None:
+        return {}
+    tx, where = erasure.tx, {"owner": erasure.user}
+    with changing(tx, erasure.services, erasure.correlation_id) as change:
+        for (id_,) in (gone := tx.rows(SQL["delete_owners"], where)):
+            change.retracted.append(id_)
+            change.announce("document.deleted", erasure.user, id_)
+        index.drop_collections(tx, [each for (each,) in tx.rows(SQL["drop_library"], where)])
+    return {"documents": len(gone)}

@@ -1,0 +1,1 @@
+"""Spaces: owners of facts and documents that several users share."""

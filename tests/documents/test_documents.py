@@ -1,0 +1,90 @@
+"""Storing documents, and what a model is given of them."""
+
+import pytest
+
+from tests.support.broker import said
+from tests.support.proxy import App
+
+HANDBOOK = """# Leave
+Full-time staff get 25 days of paid holiday a year.
+# Part-time work
+Part-timers earn holiday in proportion to their hours.
+# Parking
+The garage on Dock Street is free for bicycles.
+"""
+
+
+def put(client, content=HANDBOOK, **owner):
+    return client.call(
+        "doc_put", name="handbook.md", content=content, **owner or {"user_id": "ana"}
+    )
+
+
+def found(client, query, **owner):
+    return client.call("doc_search", query=query, **owner or {"user_id": "ana"})["passages"]
+
+
+def test_a_document_is_found_read_replaced_and_erased(broker, provider):
+    broker.configure(embeddings=provider.settings())
+    first = put(broker)
+    assert (found(broker, "garage bicycles")[0]["heading"], first["passages"]) == ("Parking", 3)
+    assert found(broker, "garage bicycles", user_id="ben") == []
+    broker.settle()
+    provider.requests.clear()
+
+    second = put(broker, HANDBOOK.replace("25 days", "28 days"))
+    broker.settle()
+    embedded = [text for body in provider.bodies("/embeddings") for text in body["input"]]
+    assert second["id"] == first["id"] and len(embedded) == 1 and "28 days" in embedded[0]
+    assert "25 days" not in str(broker.dump())
+    page = broker.call("doc_get", document_id=first["id"], offset=1, limit=1)
+    assert ([each["heading"] for each in page["passages"]], page["has_more"]) == (
+        ["Part-time work"],
+        True,
+    )
+    assert [each["name"] for each in broker.call("doc_search", user_id="ana")["documents"]] == [
+        "handbook.md"
+    ]
+
+    broker.call("doc_delete", document_id=first["id"])
+    assert "Dock" not in str(broker.dump())
+    put(broker)
+    broker.call("user_erase", user_id="ana")
+    assert "dock" not in str(broker.dump()).lower() and broker.settle()["failed"] == 0
+
+
+def test_a_project_has_its_own_documents_and_those_of_none(broker):
+    put(broker.with_headers(x_project="a"))
+    assert [len(found(broker.with_headers(x_project=p), "garage")) for p in "ab"] == [1, 0]
+    assert (
+        broker.with_headers(x_project="b").refusal(
+            "doc_put", name="handbook.md", content="B", user_id="ana"
+        )[0]
+        == 403
+    )
+
+
+@pytest.mark.parametrize(
+    "body", [{}, {"content": " "}, {"content": "a", "data": "YQ=="}, {"data": "?"}]
+)
+def test_a_document_with_no_one_body_is_refused(broker, body):
+    assert broker.refusal("doc_put", name="a.txt", user_id="ana", **body)[0] == 400
+
+
+def test_the_proxy_quotes_what_a_turn_needs_and_nothing_stale(memory, broker):
+    put(broker)
+    broker.settle()
+    assert [memory.added(text) for text in ("What's 17 * 23?", "Write a haiku about rain.")] == [
+        "",
+        "",
+    ]
+    added = memory.added("How much vacation do I get?")
+    assert "[handbook.md, Leave] Full-time staff get 25 days" in added and "garage" not in added
+    chat = [*said("How much vacation do staff get?"), *said("25 days.", role="assistant")]
+    app = App(broker, "chat")
+    app.say("and for part-timers?", after=chat)
+    assert "in proportion" in memory.model.accepted[-1]["messages"][-1]["content"]
+    put(broker, HANDBOOK.replace("in proportion to", "by a table of"))
+    app.say("Is that so for part-timers?")
+    sent = str(memory.model.accepted[-1])
+    assert "in proportion" not in sent and "by a table of" in sent

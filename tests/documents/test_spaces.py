@@ -1,0 +1,77 @@
+"""What a space shares, and with whom."""
+
+from context_broker.core.caller import Caller
+from context_broker.spaces import membership
+from tests.support.broker import said
+from tests.support.proxy import App, proxy_to
+
+FACT, PASSAGE = "The Falcon launch is on 9 May.", "Falcon is built in the Tallinn works."
+
+
+def people(broker):
+    broker.call("space_put", name="team", members=["ana", "group:ops"], writers=["wes"])
+    ana, wes, eve = (broker.with_headers(x_user_id=name) for name in ("ana", "wes", "eve"))
+    fact = wes.call("knowledge_add", space="team", content=FACT)
+    return ana, wes, eve, fact, wes.call("doc_put", space="team", name="plan.txt", content=PASSAGE)
+
+
+def test_members_read_writers_write_and_others_find_nothing(broker):
+    ana, wes, eve, fact, document = people(broker)
+    [found] = ana.call("knowledge_search", query="Falcon launch")["memories"]
+    assert (found["space"], ana.memories(), len(ana.memories(space="team"))) == ("team", [], 1)
+    assert ana.call("doc_search", query="Falcon")["passages"][0]["space"] == "team"
+    assert "Falcon" not in str(
+        [eve.call(t, query="Falcon") for t in ("knowledge_search", "doc_search")]
+    )
+    assert [len(each.call("space_list")["spaces"]) for each in (ana, eve, broker)] == [1, 0, 1]
+    for tool, arguments in (
+        ("knowledge_add", {"space": "team", "content": "Mine."}),
+        ("knowledge_add", {"memory_id": fact["id"], "pinned": True}),
+        ("knowledge_delete", {"memory_id": fact["id"]}),
+        ("doc_put", {"space": "team", "name": "plan.txt", "content": "Mine."}),
+        ("doc_delete", {"document_id": document["id"]}),
+    ):
+        assert [each.refusal(tool, **arguments)[0] for each in (ana, eve)] == [403, 404], tool
+    assert eve.refusal("doc_get", document_id=document["id"])[0] == 404
+    assert wes.refusal("space_put", name="team", members=["*"])[0] == 403
+    wes.call("knowledge_delete", memory_id=fact["id"])
+    assert ana.memories(space="team") == []
+
+
+def test_a_sign_in_group_is_a_member_and_a_user_of_that_name_is_not(broker):
+    people(broker)
+    callers = (
+        Caller("default", "agent", "gil", groups=["ops"]),
+        Caller("default", "agent", "group:ops"),
+    )
+    assert [len(membership.visible(broker.services, each)) for each in callers] == [1, 0]
+
+
+def test_leaving_ends_access_in_an_open_chat_too(broker, provider):
+    model = proxy_to(broker, provider, "deepseek", told=32_000)
+    ana, *_ = people(broker)
+    app = App(broker, "chat")
+    app.say("When is the Falcon launch, and where is Falcon built?")
+    assert all(each in str(model.accepted[-1]) for each in (FACT, PASSAGE, "space team"))
+    broker.call("space_put", name="team", members=[])
+    app.say("When is the Falcon launch again?")
+    assert "9 May" not in str(model.accepted[-1]) and "Tallinn" not in str(model.accepted[-1])
+    assert ana.refusal("doc_search", space="team")[0] == 404
+
+
+def test_nothing_that_a_writer_says_enters_it_and_deleting_it_leaves_nothing(broker):
+    _, wes, *_ = people(broker)
+    wes.conversation(said("I live in Porto."))
+    broker.settle()
+    assert [each["content"] for each in wes.memories(space="team")] == [FACT]
+    broker.call("user_erase", user_id="wes")
+    assert (
+        broker.call("space_list")["spaces"][0]["writers"] == []
+        and len(broker.memories(space="team")) == 1
+    )
+    assert broker.call("space_delete", name="team") == {
+        "name": "team",
+        "memories": 1,
+        "documents": 1,
+    }
+    assert "falcon" not in str(broker.dump()).lower()
