@@ -5,6 +5,7 @@ import pytest
 
 from context_broker.core.errors import InvalidSettings
 from context_broker.db.migrations import Migration, shipped
+from context_broker.db.ownership import OF_DEPLOYMENT, OF_TENANTS, InProject
 from context_broker.db.schema import migrate
 
 
@@ -36,3 +37,22 @@ def test_older_code_runs_on_a_newer_database_unless_that_says_otherwise(database
     migrate(database_url, [*shipped(), adding, breaking])
     with pytest.raises(InvalidSettings, match="Upgrade context-broker"):
         migrate(database_url)
+
+
+def test_each_table_is_declared_as_its_columns_say_it_is_owned(database_url):
+    with psycopg.connect(database_url) as connection:
+        columns = dict(
+            connection.execute(
+                "SELECT table_name, array_agg(column_name::text) FROM information_schema.columns"
+                " WHERE table_schema = 'public' GROUP BY 1"
+            ).fetchall()
+        )
+    assert columns.keys() - {"schema_migrations"} == {*OF_TENANTS, *OF_DEPLOYMENT}
+    for table, owned in OF_TENANTS.items():
+        has = {"tenant", "user_id", "project"} & {*columns[table]}
+        declared = {
+            "tenant": 1,
+            "user_id": owned.by_user,
+            "project": owned.in_project is InProject.OWN,
+        }
+        assert has == {name for name, is_there in declared.items() if is_there}, table

@@ -7,7 +7,7 @@ from context_broker.access.issuer import issuer_at
 from context_broker.access.keys import SQL
 from context_broker.access.settings import SignIn
 from context_broker.core import limits
-from context_broker.core.caller import DEFAULT_TENANT, Caller, Scope
+from context_broker.core.caller import DEFAULT_TENANT, Caller, Scope, person
 from context_broker.core.errors import Forbidden, Unauthenticated, Unavailable
 from context_broker.core.text import clean
 from context_broker.db.database import Database
@@ -39,6 +39,7 @@ def identify(db: Database, token: str, settings: SignIn) -> Caller:
     if not {scope for each in granted for scope in each.split()}.issuperset(settings.scopes):
         raise MissingScope
     user, role = _name(claims, settings.user_claim), _role(claims, settings)
+    person(settings.user_claim, user)
     tenant = settings.tenant or DEFAULT_TENANT
     if settings.tenant_claim:
         tenant = _name(claims, settings.tenant_claim)

@@ -9,7 +9,7 @@ from pydantic import Field, computed_field
 from context_broker.access import keys
 from context_broker.access.keys import SQL
 from context_broker.access.settings import AccessSettings
-from context_broker.core.caller import DEPLOYMENT, Access, Caller, Scope, narrow
+from context_broker.core.caller import DEPLOYMENT, Access, Caller, Scope, narrow, person
 from context_broker.core.errors import InvalidInput, NotFound
 from context_broker.core.fields import Input, Limit, Name, Offset, Output, Page, Until
 from context_broker.core.services import Services
@@ -73,7 +73,7 @@ def key_create(request: CreateKey, caller: Caller, services: Services) -> NewKey
         "project": narrow("project", caller.key_project, request.project),
         "expires_at": request.expires_at,
         "maker": caller.key_id,
-        "user": caller.user_for(request.user_id),
+        "user": person("user_id", caller.user_for(request.user_id)),
         "agent": narrow("agent", caller.agent, request.agent),
         "role": request.role,
         "name": request.name,

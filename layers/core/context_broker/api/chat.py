@@ -20,7 +20,7 @@ from context_broker.chat import completions, outage
 from context_broker.chat.request import CHAT
 from context_broker.chat.stored import continues_own
 from context_broker.core import limits
-from context_broker.core.caller import OPERATOR, Caller, narrow
+from context_broker.core.caller import OPERATOR, Caller, narrow, person
 from context_broker.core.errors import InvalidInput, NotFound, as_broker_error
 from context_broker.core.services import Services
 from context_broker.core.text import Json, dump_json
@@ -135,7 +135,7 @@ class ChatRoutes:
         caller = call.caller
         try:
             request = replace(call.chat_request(), is_transparent=is_transparent)
-            named = replace(caller, user=narrow("user", caller.user, request.user))
+            named = replace(caller, user=narrow("user", caller.user, person("user", request.user)))
             caller = replace(caller, user=named.user or request.end_user)
         finally:
             _count(call.services, caller)

@@ -11,7 +11,7 @@ from context_broker.access.settings import names_loopback
 from context_broker.api.protected_resource import challenge
 from context_broker.api.settings import ApiSettings
 from context_broker.core import limits
-from context_broker.core.caller import DEFAULT_TENANT, Caller, narrow
+from context_broker.core.caller import DEFAULT_TENANT, Caller, narrow, person
 from context_broker.core.errors import Forbidden, InvalidInput, Unauthenticated
 from context_broker.core.services import Services
 from context_broker.db.database import Database
@@ -66,7 +66,7 @@ class Gate:
             raise
         user = caller.user
         for name in ("X-User-Id", *ApiSettings.of(self.services).http.user_headers):
-            user = _scope(headers, name, user)
+            user = person(name, _scope(headers, name, user))
         caller = replace(
             caller,
             user=user,

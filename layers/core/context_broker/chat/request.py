@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 from context_broker.chat.client_headers import ClientHeaders
 from context_broker.chat.housekeeping import is_housekeeping
 from context_broker.core import limits
+from context_broker.core.caller import RESERVED
 from context_broker.core.errors import InvalidInput, describe
 from context_broker.core.fields import Name
 from context_broker.core.text import Json, clean, clean_json
@@ -134,7 +135,8 @@ class ChatRequest:
             case _:
                 return None
         name = clean(name.strip())
-        return name if len(name) <= limits.NAME_CHARS else hashlib.sha256(name.encode()).hexdigest()
+        is_usable = len(name) <= limits.NAME_CHARS and not name.startswith(RESERVED)
+        return name if is_usable else hashlib.sha256(name.encode()).hexdigest()
 
     @cached_property
     def opening(self) -> list[Json]:

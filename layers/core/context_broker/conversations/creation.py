@@ -14,7 +14,7 @@ from context_broker.conversations.records import (
     get_conversation,
     indexed_text,
 )
-from context_broker.core.caller import Caller
+from context_broker.core.caller import Caller, person
 from context_broker.core.services import Services
 from context_broker.db.database import Session, as_json
 from context_broker.search import index
@@ -36,7 +36,7 @@ def start_conversation(
         "id": id_,
         "title": title,
         "flow_id": flow_id,
-        "user_id": caller.user_for(user_id),
+        "user_id": caller.user_for(person("user_id", user_id)),
         "project": caller.project,
         "agent": caller.agent,
         "created_at": created_at or datetime.now(UTC),

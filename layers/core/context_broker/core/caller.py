@@ -1,12 +1,13 @@
 """Who is asking, and what they are confined to."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, IntEnum
 from uuid import uuid4
 
 from context_broker.core import limits
-from context_broker.core.errors import Forbidden
+from context_broker.core.errors import Forbidden, InvalidInput
 
 Every = Enum("Every", ["EVERY"])
 EVERY = Every.EVERY
@@ -28,8 +29,11 @@ DEPLOYMENT = Scope(EVERY, EVERY)
 
 DEFAULT_TENANT = "default"
 OPERATOR = "operator"
-# A space owns its records under this prefix and its name, as a user does under their id.
-SPACE = "space:"
+# Owners that are no user: a space, a conversation that has no user, and someone's questions to the
+# Imperator. Each keeps its records under such a prefix, as a user does under their id.
+SPACE, ANONYMOUS, IMPERATOR = RESERVED = ("space:", "anonymous:", "imperator:")
+# The last two may be named in an argument, to read or erase what they hold.
+_NAMEABLE = re.compile(rf"{ANONYMOUS}(import|[0-9a-f-]{{36}})|{IMPERATOR}[0-9a-f]{{32}}:.*")
 
 
 class Access(IntEnum):
@@ -90,7 +94,23 @@ class Caller:
 
     def user_for(self, requested: str | None) -> str | None:
         """The user that a tool acts for, given its `user_id` argument."""
+        if requested and requested != self.user and not _NAMEABLE.fullmatch(requested):
+            person("user_id", requested)
         return narrow("user_id", self.user, requested)
+
+
+def person(name: str, user: str | None) -> str | None:
+    """An id that comes from outside, as whom a request, a key or a conversation is for."""
+    if user and user.startswith(RESERVED):
+        raise InvalidInput(
+            f"{name}: no user's id may begin with '{user.partition(':')[0]}:'. "
+            f"Send '{unreserved(user)}'. To reach a space, name it in `space`."
+        )
+    return user
+
+
+def unreserved(user: str) -> str:
+    return f"user:{user}"[: limits.NAME_CHARS] if user.startswith(RESERVED) else user
 
 
 def narrow(name: str, confined: str | None, requested: str | None) -> str | None:

@@ -8,37 +8,12 @@ refused.
 
 import re
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Literal
 
 from context_broker.core.caller import EVERY, Scope
-from context_broker.db.migrations import shipped
+from context_broker.db.ownership import OF_TENANTS, InProject
 
-# These belong to the deployment. Any other table that a migration makes is a tenant's.
-_UNSCOPED = {
-    "speech_fits",
-    "embedding_models",
-    "chosen_embedder",
-    "provider_problems",
-    "brokered_servers",
-    "brokered_tools",
-}
-# In these, a row with no user is for every user.
-_SHARED = {"traces", "guidance"}
-# A space may own rows of these, which its members read.
-_OF_SPACES = {"facts", "statements", "memories", "libraries", "documents"}
-# A user's projects share these rows, so a project sees one only through a fact of its own.
-_THROUGH_FACTS = {
-    "entities": "f.subject_id = {row}.id OR f.object_id = {row}.id",
-    "memories": "f.collection = {row}.collection",
-}
-# These have users and no project, and no tool lists them for a project's key. Any other table
-# of that kind is closed to a project's session.
-_BOOKKEEPING = {
-    "libraries",
-    *("events", "graph_changes", "pending_replies", "window_states"),
-    *("tool_intents", "tool_links", "tool_offers"),
-}
 _MARK = "IN_SCOPE"
 _TOKEN = re.compile(r"--[^\n]*|/\*.*?\*/|'[^']*'|%\(\w+\)[sb]|\w+|[(),.:]", re.S)
 # The patterns below read a statement with these in capitals, and all other words in lower case.
@@ -71,46 +46,32 @@ def confined(sql: str, scope: Scope) -> str:
     return _confined(sql, users, scope.project is not None, bool(scope.spaces))
 
 
-@cache
-def _tables() -> dict[str, set[str]]:
-    """Every tenant's table, and its columns that name an owner. A new table joins by itself."""
-    tables: dict[str, set[str]] = {}
-    for migration in shipped():
-        pattern = r"(?:CREATE (?:UNLOGGED )?|ALTER )TABLE (\w+)(.*?);$"
-        for name, columns in re.findall(pattern, migration.sql, re.S | re.M):
-            tables.setdefault(name, set()).update(re.findall(r" (user_id|project) text", columns))
-    return {name: owners for name, owners in tables.items() if name not in _UNSCOPED}
-
-
-def all_tables() -> list[str]:
-    return [*_tables(), *_UNSCOPED]
-
-
 def _condition(
     table: str, row: str, users: Users, in_project: bool, *, reads: bool, spaces: bool = False
 ) -> str:
-    conditions, owners = [f"{row}.tenant = %(tenant)s"], _tables()[table]
-    if users != "every" and "user_id" in owners:
+    conditions, owned = [f"{row}.tenant = %(tenant)s"], OF_TENANTS[table]
+    if users != "every" and owned.by_user:
         either = [f"{row}.user_id = %(scope_user)s"] if users == "one" else []
-        if users == "none" or table in _SHARED:
+        if users == "none" or owned.or_shared:
             either.append(f"{row}.user_id IS NULL")
-        if spaces and table in _OF_SPACES:
+        if spaces and owned.or_space:
             either.append(f"{row}.user_id = ANY(%(scope_spaces)s::text[])")
         conditions.append(f"({' OR '.join(either)})")
-    if in_project and owners and table not in _BOOKKEEPING:
+    if in_project and owned.in_project is not InProject.ALL:
         conditions.append(f"({_in_project(table, row, reads=reads)})")
     return " AND ".join(conditions)
 
 
 def _in_project(table: str, row: str, *, reads: bool) -> str:
     """A project changes only its own rows. It also reads the lessons that are for everyone."""
-    either = [f"{row}.project = %(scope_project)s"] if "project" in _tables()[table] else []
-    if reads and table in _SHARED:
+    owned = OF_TENANTS[table]
+    either = [f"{row}.project = %(scope_project)s"] if owned.in_project is InProject.OWN else []
+    if reads and owned.or_shared:
         either.append(f"{row}.project IS NULL AND {row}.user_id IS NULL")
-    if reads and table in _THROUGH_FACTS:
+    if reads and owned.through_facts:
         either.append(
             "EXISTS (SELECT FROM facts f WHERE f.tenant = %(tenant)s"
-            f" AND f.project = %(scope_project)s AND ({_THROUGH_FACTS[table].format(row=row)}))"
+            f" AND f.project = %(scope_project)s AND ({owned.through_facts.format(row=row)}))"
         )
     if not either:
         raise Unconfined(f"The rows of {table} have no project, so a project cannot reach them.")
@@ -134,16 +95,16 @@ def _levels(sql: str) -> Iterator[tuple[str, int | None]]:
 
 
 def _read(words: str) -> list[str]:
-    return [name for name in _READ.findall(words) if name in _tables()]
+    return [name for name in _READ.findall(words) if name in OF_TENANTS]
 
 
 def _require_plain(words: str) -> None:
     """Refuses what would go round a CTE, and a lock on one, which PostgreSQL ignores."""
-    if _tables().keys() & _QUALIFIED.findall(words) or re.search(r"\b(MERGE|TRUNCATE)\b", words):
+    if OF_TENANTS.keys() & _QUALIFIED.findall(words) or re.search(r"\b(MERGE|TRUNCATE)\b", words):
         raise Unconfined(f"Name a table without its schema, and do not MERGE or TRUNCATE: {words}")
     for lock in _LOCK.finditer(words):
         first, sources = _FROM.search(words), "".join(_SOURCES.findall(words))
-        own = first[2] or first[1] if first and first[1] in _tables() else None
+        own = first[2] or first[1] if first and first[1] in OF_TENANTS else None
         others = _read(sources)[bool(own) :] or re.search(r"(FROM|JOIN|LATERAL|,) \(\)", sources)
         if others and (own is None or lock[1] != own):
             raise Unconfined(f"Lock only the first table after FROM, and name it with OF: {words}")
@@ -151,7 +112,7 @@ def _require_plain(words: str) -> None:
 
 @lru_cache(maxsize=2_048)
 def _confined(sql: str, users: Users, in_project: bool, spaces: bool) -> str:
-    levels, tables = list(_levels(sql)), _tables()
+    levels, tables = list(_levels(sql)), OF_TENANTS
     read = {name for words, _ in levels for name in _read(words)}
     locked = {m[1] for words, _ in levels if _LOCK.search(words) for m in _FROM.finditer(words)}
     marks = {}

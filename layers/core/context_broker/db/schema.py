@@ -8,9 +8,9 @@ from psycopg import errors
 from context_broker.core.caller import DEPLOYMENT
 from context_broker.core.errors import InvalidSettings, Unavailable
 from context_broker.db import namespace
-from context_broker.db.confinement import all_tables
 from context_broker.db.database import Session, queries
 from context_broker.db.migrations import Migration, shipped
+from context_broker.db.ownership import OF_DEPLOYMENT, OF_TENANTS
 from context_broker.db.pool import Connection, with_network_limits
 
 SQL = queries(__package__)
@@ -77,7 +77,7 @@ def _remedy(error: psycopg.Error) -> str:
 
 def _keep_text_out_of_statistics(tx: Session) -> None:
     """ANALYZE keeps samples of each column, which no erasure would reach."""
-    where = {"tables": all_tables(), "harmless": _HARMLESS}
+    where = {"tables": [*OF_TENANTS, *OF_DEPLOYMENT], "harmless": _HARMLESS}
     for (statement,) in tx.rows(SQL["sampled_columns"], where):
         tx.run(statement)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from uuid import NAMESPACE_URL, uuid5
 
 from context_broker.conversations.erasure import Erasure, Excerpt
+from context_broker.core.caller import IMPERATOR
 from context_broker.db.database import as_json, queries
 
 SQL = queries(__package__)
@@ -18,7 +19,7 @@ ANYONE = "*"
 
 def about(user: str) -> str:
     """How the owner's id begins, of a conversation in which someone else asks about a user."""
-    return f"imperator:{uuid5(NAMESPACE_URL, user).hex}:"
+    return f"{IMPERATOR}{uuid5(NAMESPACE_URL, user).hex}:"
 
 
 def including_quotes(erasure: Erasure) -> Erasure:

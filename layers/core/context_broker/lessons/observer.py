@@ -7,10 +7,10 @@ from uuid import UUID
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from context_broker.conversations.owners import ANONYMOUS, MISFILED, owner_of
+from context_broker.conversations.owners import MISFILED, owner_of
 from context_broker.conversations.records import indexed_text
 from context_broker.core import limits
-from context_broker.core.caller import Caller
+from context_broker.core.caller import ANONYMOUS, Caller
 from context_broker.core.services import Services
 from context_broker.db.database import Session, queries
 from context_broker.events.outbox import changing

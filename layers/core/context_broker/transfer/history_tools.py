@@ -51,7 +51,7 @@ class ForUser(Input):
     default_user_id: Name | None = Field(None, description="If no user_id or key names one.")
 
     def user(self, caller: Caller) -> str | None:
-        return caller.user_for(self.user_id) or self.default_user_id
+        return caller.user_for(self.user_id) or caller.user_for(self.default_user_id)
 
 
 class ImportMessages(Fenced, ForUser, CreateConversation):

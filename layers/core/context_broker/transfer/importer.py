@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any, Protocol
 
-from context_broker.conversations.owners import ANONYMOUS
 from context_broker.core import limits
+from context_broker.core.caller import ANONYMOUS
 from context_broker.core.errors import InvalidInput, NotFound
 from context_broker.core.text import Json
 from context_broker.protocols import wire

@@ -1,5 +1,36 @@
 -- Spaces, and documents. A space's own rows have `space:NAME` as their user.
 
+-- A user whose id begins like another kind of owner's gets `user:` before it. One statement
+-- changes every table, so that the keys between them hold.
+DO $$
+BEGIN
+    CREATE TEMPORARY TABLE renamed ON COMMIT DROP AS
+    SELECT tenant, user_id AS old FROM (
+        SELECT tenant, user_id FROM conversations UNION SELECT tenant, user_id FROM keys
+        UNION SELECT tenant, user_id FROM memories UNION SELECT tenant, user_id FROM entities
+        UNION SELECT tenant, user_id FROM traces UNION SELECT tenant, user_id FROM guidance
+    ) AS owner
+    WHERE user_id ~ '^(space|anonymous|imperator):'
+      AND user_id !~ '^(anonymous:import$|imperator:[0-9a-f]{32}:)'
+      AND NOT EXISTS (
+          SELECT FROM conversations c
+          WHERE c.tenant = owner.tenant AND 'anonymous:' || c.id = owner.user_id
+      );
+    IF EXISTS (SELECT FROM renamed) THEN
+        EXECUTE (
+            SELECT 'WITH ' || string_agg(format(
+                '%I AS (UPDATE %I t SET user_id = left(''user:'' || old, 256) FROM renamed r'
+                ' WHERE t.tenant = r.tenant AND t.user_id = r.old)', 'in_' || name, name
+            ), ', ') || ' SELECT'
+            FROM unnest(ARRAY[
+                'keys', 'conversations', 'memories', 'entities', 'relationships', 'facts',
+                'statements', 'events', 'traces', 'guidance', 'broker_audit_log', 'tool_offers',
+                'tool_intents', 'tool_links', 'window_states', 'pending_replies', 'project_claims'
+            ]) AS name
+        );
+    END IF;
+END $$;
+
 CREATE TABLE spaces (
     tenant text COLLATE "C" NOT NULL REFERENCES tenants,
     id uuid NOT NULL DEFAULT gen_random_uuid(),
