@@ -15,9 +15,12 @@ from tests.support.arguments import MARKER, plant
 from tests.support.broker import said
 from tests.support.proxy import App, post
 
+SHARED = "quillon"
 # These change by themselves, or only count what a whole tenant has done.
 BOOKKEEPING = {"counters", "job_turns", "leases", "tenants", "collections", "embedding_marks"}
 BOOKKEEPING |= {"background_days", "chosen_embedder"}
+# These act on every user, and so refuse a key that is confined to one.
+OF_A_TENANT = ("graph_rebuild", "import_records", "space_put", "space_delete")
 
 
 def owner_of_a_server(broker, provider):
@@ -81,7 +84,7 @@ def test_a_projects_key_has_the_use_of_its_own(broker, provider):
     assert owner.refusal("guidance_delete", kind="skill", name="for-all")[0] == 404
     assert MARKER in str(owner.memories()) + str(owner.call("find_entities"))
     allowed = owner.http.get("/v1/whoami").json()["tools"]
-    tools = [CATALOG.tools[name] for name in allowed]
+    tools = [CATALOG.tools[name] for name in allowed if not name.startswith("space_")]
     for tool in sorted(tools, key=lambda t: (t.name == "conv_delete", t.destructive)):
         url, tried = f"/v1/tools/{tool.name}", attempts(tool, values)
         assert any(owner.http.post(url, json=each).is_success for each in tried), tool.name
@@ -119,14 +122,62 @@ def intrude(broker, victim, stranger, values):
 
 def test_the_owners_same_calls_succeed(broker, provider):
     owner = owner_of_a_server(broker, provider)
-    # These two act on every user, and so refuse a key that is confined to one.
-    whole_tenant = dict.fromkeys(("graph_rebuild", "import_records"), broker.with_key())
+    whole_tenant = dict.fromkeys(OF_A_TENANT, broker.with_key())
     values = plant(owner)
     last = ("conv_delete", "user_erase")
     for tool in sorted(CATALOG.tools.values(), key=lambda t: (t.name in last, t.destructive)):
         client = whole_tenant.get(tool.name, owner)
         url, tried = f"/v1/tools/{tool.name}", attempts(tool, values)
         assert any(client.http.post(url, json=each).is_success for each in tried), tool.name
+
+
+@pytest.mark.parametrize("who", ["member", "writer", "outsider", "former member"])
+def test_a_space_is_read_by_its_members_and_changed_by_its_writers(broker, provider, who):
+    """Each has an admin's key, so that no role stands between them and any tool."""
+    owner_of_a_server(broker, provider)
+    admin, sam = broker.with_key(), broker.with_key(user_id="sam")
+    lists = {"members": ["sam"] * ("member" in who), "writers": ["sam"] * (who == "writer")}
+    admin.call("space_put", name="team", **lists)
+    values = plant(broker.with_key(user_id="alice")) | {"space": "team", "name": "team"}
+    edge = {"subject": "shipment", "predicate": "insured_by", "object": SHARED}
+    fact = admin.call("knowledge_add", space="team", content=f"{SHARED} insures it.", **edge)["id"]
+    document = admin.call("doc_put", space="team", name="team", content=f"Shipment by {SHARED}.")
+    [(entity,)] = broker.sql("SELECT id::text FROM entities WHERE key = %s", SHARED)
+    own = sam.conversation(said("Who insures the shipment?"))
+    values |= dict.fromkeys(("entity_id", "source_id", "target_id"), entity) | {
+        "memory_id": fact,
+        "replaces": fact,
+        "document_id": document["id"],
+        "conversation_id": own,
+        "context_window_id": sam.window(own, "knowledge-enriched", 4_000),
+        "user_id": "sam",
+    }
+    admin.settle()
+    if who == "former member":
+        assert SHARED in str(sam.retrieve(values["context_window_id"]))
+        admin.call("space_put", name="team", members=[])
+
+    tables = ("facts", "statements", "entities", "documents", "document_passages")
+    before = {table: set(rows) for table, rows in broker.dump().items()}
+    shown = set()
+    for tool in sorted(
+        CATALOG.tools.values(),
+        key=lambda t: (t.name == "user_erase", not t.read_only, t.destructive),
+    ):
+        for arguments in attempts(tool, values):
+            reply = sam.http.post(f"/v1/tools/{tool.name}", json=arguments)
+            assert reply.status_code in (200, 400, 403, 404), (tool.name, reply.text)
+            assert MARKER not in reply.text, (tool.name, arguments)
+            shown |= {tool.name} if SHARED in reply.text else set()
+    if who in ("member", "writer"):
+        assert {"knowledge_search", "doc_search", "doc_get", "conv_retrieve_context"} <= shown
+        assert "export_records" not in shown
+    else:
+        assert shown == set()
+    after = broker.dump()
+    lost = {table for table in tables if before[table] - set(after[table])}
+    assert {"facts", "documents"} <= lost if who == "writer" else lost == set()
+    assert [each["name"] for each in admin.call("space_list")["spaces"]] == ["team"]
 
 
 def test_every_table_is_scoped_by_tenant(broker):

@@ -84,3 +84,24 @@ def test_a_break_is_told_from_an_addition(change, is_a_break):
     old = json.loads((RELEASES / __version__ / "surface.json").read_text())
     change((new := copy.deepcopy(old))["tools"]["knowledge_search"])
     assert bool(list(breaks(old, new))) == is_a_break
+
+
+@pytest.mark.parametrize("stored", ["database.sql.gz", "bundle.jsonl.gz"])
+def test_users_whose_ids_are_now_reserved_keep_their_memory(empty_database_url, tmp_path, stored):
+    text = gzip.decompress((RELEASES / "0.2.0" / stored).read_bytes()).decode()
+    for old, new in (("ana", "space:ana"), ("ben", "anonymous:ben")):
+        text = text.replace(f"'{old}'", f"'{new}'").replace(f'"{old}"', f'"{new}"')
+    if stored.startswith("database"):
+        with psycopg.connect(empty_database_url) as connection:
+            connection.execute(text)
+    with running_broker(empty_database_url, tmp_path) as broker:
+        if stored.startswith("bundle"):
+            (file := tmp_path / "old.jsonl").write_text(text)
+            assert (
+                CliRunner().invoke(app, ["import", str(file), "--url", broker.url]).exit_code == 0
+            )
+        broker.call("space_put", name="ana", members=["*"])
+        assert broker.memories(space="ana") == []
+        for user in ("user:space:ana", "user:anonymous:ben"):
+            renamed = broker.with_headers(x_user_id=user)
+            assert renamed.memories() and renamed.call("conv_search")["conversations"]

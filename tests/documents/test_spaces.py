@@ -1,5 +1,10 @@
 """What a space shares, and with whom."""
 
+import httpx
+import pytest
+from typer.testing import CliRunner
+
+from context_broker.cli.main import app
 from context_broker.core.caller import Caller
 from context_broker.spaces import membership
 from tests.support.broker import said
@@ -75,3 +80,52 @@ def test_nothing_that_a_writer_says_enters_it_and_deleting_it_leaves_nothing(bro
         "documents": 1,
     }
     assert "falcon" not in str(broker.dump()).lower()
+
+
+@pytest.mark.parametrize("taken", ["space:team", "anonymous:7", "imperator:x"])
+def test_nobody_can_pass_for_another_kind_of_owner(broker, provider, taken):
+    people(broker)
+    proxy_to(broker, provider, "deepseek")
+    refused = [
+        broker.with_headers(x_user_id=taken).refusal("knowledge_list"),
+        *(broker.refusal(tool, user_id=taken) for tool in ("knowledge_list", "user_erase")),
+        broker.refusal("knowledge_add", user_id=taken, content="Mine."),
+        broker.refusal("conv_create_conversation", user_id=taken),
+        broker.refusal("key_create", user_id=taken),
+    ]
+    assert {(status, f"user:{taken}" in text) for status, text in refused} == {(400, True)}
+    chat = {"model": "gpt-5", "user": taken, "messages": said("When is Falcon?")}
+    assert httpx.post(f"{broker.url}/memory/v1/chat/completions", json=chat).status_code == 400
+    broker.conversation(said("I live in Porto.", sender=taken))
+    broker.settle()
+    assert len(broker.memories(space="team")) == len(broker.memories(user_id=f"user:{taken}")) == 1
+
+
+def test_a_bundle_has_spaces_and_documents_and_brings_back_nothing_erased(broker, tmp_path):
+    ana, _, _, _, document = people(broker)
+    own = ana.call("doc_put", name="notes.md", content="# Bees\nFeed them in March.")
+    gone = ana.call("doc_put", name="old.md", content="Deleted since.")
+
+    def run(command, name, *more):
+        result = CliRunner().invoke(
+            app, [command, str(tmp_path / name), "--url", broker.url, *more]
+        )
+        assert result.exit_code == 0, result.output
+
+    def stored():
+        read = [ana.call("doc_get", document_id=each["id"]) for each in (document, own)]
+        return read, ana.call("space_list"), [m["id"] for m in ana.memories(space="team")]
+
+    before = stored()
+    run("export", "all.jsonl")
+    run("export", "ana.jsonl", "--user", "ana")
+    hers = (tmp_path / "ana.jsonl").read_text()
+    assert "Bees" in hers and "Falcon" not in hers and "wes" not in hers
+    ana.call("doc_delete", document_id=gone["id"])
+    broker.call("space_delete", name="team")
+    run("import", "all.jsonl")
+    assert [each["name"] for each in ana.call("doc_search")["documents"]] == ["notes.md"]
+    broker.call("user_erase", user_id="ana")
+    run("import", "all.jsonl", "--restore-erased")
+    assert stored() == before
+    assert ana.call("doc_search", query="Tallinn")["passages"][0]["content"] == PASSAGE

@@ -21,7 +21,9 @@ def plant(owner):
     [rule] = owner.call("trace_consolidate")["rules"]
     skill = {"kind": "skill", "name": "shipping"}
     owner.call("guidance_put", **skill, description=f"Shipment to {MARKER}", body=MARKER)
+    document = owner.call("doc_put", name="route.md", content=f"The shipment goes by {MARKER}.")
     values = {
+        "document_id": document["id"],
         **decision,
         **skill,
         "trace_id": trace,

@@ -129,7 +129,7 @@ def test_a_bad_conversation_stops_no_other_and_fails_the_run(broker, bring):
         (FILES["ChatGPT in a ZIP"][:200], "damaged"),
         (FILES["a message a line"][:-30], "damaged"),
         (zipped(**{"chat.html": ""}), "no conversations.json"),
-        (lines({"format": "context-broker", "version": 2}), "Upgrade"),
+        (lines({"format": "context-broker", "version": 99}), "Upgrade"),
     ],
     ids=lambda each: each if isinstance(each, str) and len(each) < 30 else "",
 )

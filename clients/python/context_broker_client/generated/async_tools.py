@@ -265,10 +265,41 @@ class AsyncTools(ABC):
         """
         return await self._run(models.Compression, "conv_compress", locals())
 
+    async def space_put(
+        self,
+        *,
+        name: str,
+        members: Sequence[str] | None = None,
+        writers: Sequence[str] | None = None,
+    ) -> models.Space:
+        """Make a space for shared facts and documents, or set who may read and write one.
+
+        members: User ids, `group:NAME`, or `*` for everyone. Left out, they stay.
+        writers: Likewise. A writer may also read.
+        """
+        return await self._run(models.Space, "space_put", locals())
+
+    async def space_list(
+        self,
+        *,
+        limit: int | None = None,
+        offset: int | None = None,
+    ) -> models.Spaces:
+        """List the spaces that the caller may read.
+
+        offset: Results to skip.
+        """
+        return await self._run(models.Spaces, "space_list", locals())
+
+    async def space_delete(self, *, name: str) -> models.DeletedSpace:
+        """Erase a space, with its facts and documents. It cannot be undone."""
+        return await self._run(models.DeletedSpace, "space_delete", locals())
+
     async def knowledge_add(
         self,
         *,
         user_id: str | None = None,
+        space: str | None = None,
         project: str | None = None,
         topic: str | None = None,
         content: str | None = None,
@@ -287,6 +318,7 @@ class AsyncTools(ABC):
         """Remember a fact. A repeat joins the memory that is there, and a change supersedes it.
 
         user_id: Whose memory. Needed unless already confined.
+        space: A shared space, in place of user_id.
         content: One fact, worded to stand by itself.
         subject: With predicate and object, makes it an edge.
         predicate: Such as lives_in, works_at or likes.
@@ -305,6 +337,7 @@ class AsyncTools(ABC):
         self,
         *,
         user_id: str | None = None,
+        space: str | None = None,
         project: str | None = None,
         topic: str | None = None,
         metadata: JsonObject | None = None,
@@ -316,6 +349,7 @@ class AsyncTools(ABC):
         """Find a user's facts by meaning, by keyword, and through the entities that link them.
 
         user_id: Whose memory. Needed unless already confined.
+        space: A shared space, in place of user_id.
         metadata: Only records with all of these values.
         as_of: What was true then.
         format: `text` is far shorter.
@@ -326,6 +360,7 @@ class AsyncTools(ABC):
         self,
         *,
         user_id: str | None = None,
+        space: str | None = None,
         project: str | None = None,
         topic: str | None = None,
         metadata: JsonObject | None = None,
@@ -339,6 +374,7 @@ class AsyncTools(ABC):
         prompt.
 
         user_id: Whose memory. Needed unless already confined.
+        space: A shared space, in place of user_id.
         metadata: Only records with all of these values.
         limit: For a query.
         as_of: What was true then.
@@ -351,6 +387,7 @@ class AsyncTools(ABC):
         self,
         *,
         user_id: str | None = None,
+        space: str | None = None,
         project: str | None = None,
         topic: str | None = None,
         metadata: JsonObject | None = None,
@@ -363,6 +400,7 @@ class AsyncTools(ABC):
         """List a user's facts, the newest first.
 
         user_id: Whose memory. Needed unless already confined.
+        space: A shared space, in place of user_id.
         metadata: Only records with all of these values.
         contains: Literal text, in any case.
         include_expired: Also list what is no longer true.
@@ -374,6 +412,66 @@ class AsyncTools(ABC):
     async def knowledge_delete(self, *, memory_id: str | UUID) -> models.DeletedMemory:
         """Erase a memory and its sentences. What it ended holds again, unless it corrected that."""
         return await self._run(models.DeletedMemory, "knowledge_delete", locals())
+
+    async def doc_put(
+        self,
+        *,
+        user_id: str | None = None,
+        space: str | None = None,
+        name: str,
+        content: str | None = None,
+        data: str | None = None,
+        project: str | None = None,
+        metadata: JsonObject | None = None,
+    ) -> models.StoredDocument:
+        """Add a document, or replace the one of that name.
+
+        user_id: Whose memory. Needed unless already confined.
+        space: A shared space, in place of user_id.
+        name: Such as its file's. The same name and owner replaces.
+        content: Text, Markdown or HTML.
+        data: Or a file in base64: also PDF or DOCX.
+        metadata: Your own JSON values, to filter by later.
+        """
+        return await self._run(models.StoredDocument, "doc_put", locals())
+
+    async def doc_search(
+        self,
+        *,
+        user_id: str | None = None,
+        space: str | None = None,
+        query: str | None = None,
+        metadata: JsonObject | None = None,
+        limit: int | None = None,
+        offset: int | None = None,
+        format: Literal["records", "text"] | None = None,
+    ) -> models.FoundPassages:
+        """Find passages in the documents of a user and their spaces, or of one space.
+
+        user_id: Whose memory. Needed unless already confined.
+        space: A shared space, in place of user_id.
+        query: Leave it out to list the documents.
+        metadata: Only records with all of these values.
+        format: `text` is far shorter.
+        """
+        return await self._run(models.FoundPassages, "doc_search", locals())
+
+    async def doc_get(
+        self,
+        *,
+        document_id: str | UUID,
+        offset: int | None = None,
+        limit: int | None = None,
+    ) -> models.DocumentPage:
+        """Read a document's passages in order.
+
+        offset: The number of the first passage to give.
+        """
+        return await self._run(models.DocumentPage, "doc_get", locals())
+
+    async def doc_delete(self, *, document_id: str | UUID) -> models.DeletedDocument:
+        """Erase a document. No window or open chat quotes it any more."""
+        return await self._run(models.DeletedDocument, "doc_delete", locals())
 
     async def events_list(
         self,
@@ -775,6 +873,7 @@ class AsyncTools(ABC):
         self,
         *,
         user_id: str | None = None,
+        space: str | None = None,
         project: str | None = None,
         topic: str | None = None,
         content: str | None = None,
@@ -795,6 +894,7 @@ class AsyncTools(ABC):
         """Add an imported fact as knowledge_add would, unless its user has been erased since.
 
         user_id: Whose memory. Needed unless already confined.
+        space: A shared space, in place of user_id.
         content: One fact, worded to stand by itself.
         subject: With predicate and object, makes it an edge.
         predicate: Such as lives_in, works_at or likes.

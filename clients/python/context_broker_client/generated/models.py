@@ -237,6 +237,30 @@ class Compression(Result):
     """Messages up to this one will be summarised."""
 
 
+class Space(Result):
+    id: str
+    name: str
+    members: list[str]
+    writers: list[str]
+    created_at: datetime
+    updated_at: datetime
+
+
+class Spaces(Result):
+    has_more: bool
+    """Whether more follow this page."""
+    spaces: list[Space]
+
+    def listed(self) -> list[Space]:
+        return self.spaces
+
+
+class DeletedSpace(Result):
+    name: str
+    memories: int
+    documents: int
+
+
 class Origin(Result):
     message_id: str | None = None
     """Null if the fact was added directly."""
@@ -285,6 +309,7 @@ class AddedMemory(Result):
     may_contradict: list[Rival]
     """Facts on the same matter. To end one, add this again with it as `replaces`."""
     memory_id: str
+    space: str | None = None
 
 
 class ScoredMemory(Result):
@@ -322,6 +347,7 @@ class ScoredMemory(Result):
     hops: int | None = None
     """Steps from an entity of the query, if a walk reached it."""
     memory_id: str
+    space: str | None = None
 
 
 class Relation(Result):
@@ -384,6 +410,7 @@ class Memory(Result):
     """The part of the profile that it belongs in."""
     metadata: dict[str, Any]
     memory_id: str
+    space: str | None = None
 
 
 class Memories(Result):
@@ -399,6 +426,81 @@ class Memories(Result):
 
 class DeletedMemory(Result):
     memory_id: str
+    deleted: bool
+
+
+class StoredDocument(Result):
+    id: str
+    name: str
+    project: str | None = None
+    format: str
+    sha256: str
+    """Of the file or the text, as it was sent."""
+    pages: int | None = None
+    passages: int
+    metadata: dict[str, Any]
+    created_at: datetime
+    updated_at: datetime
+    warnings: list[str]
+    user_id: str | None = None
+    space: str | None = None
+
+
+class Passage(Result):
+    document_id: str
+    name: str
+    number: int
+    """Its place in the document, which doc_get takes as `offset`."""
+    heading: str
+    page: int | None = None
+    content: str
+    score: float | None = None
+    user_id: str | None = None
+    space: str | None = None
+
+
+class Document(Result):
+    id: str
+    name: str
+    project: str | None = None
+    format: str
+    sha256: str
+    """Of the file or the text, as it was sent."""
+    pages: int | None = None
+    passages: int
+    metadata: dict[str, Any]
+    created_at: datetime
+    updated_at: datetime
+    user_id: str | None = None
+    space: str | None = None
+
+
+class FoundPassages(Result):
+    has_more: bool
+    """Whether more follow this page."""
+    text: str | None = None
+    """With `format: text`, the results. The list is then empty."""
+    passages: list[Passage]
+    documents: list[Document]
+    """With no `query`."""
+    warnings: list[str]
+
+    def listed(self) -> list[Passage]:
+        return self.passages
+
+
+class DocumentPage(Result):
+    has_more: bool
+    """Whether more follow this page."""
+    document: Document
+    passages: list[Passage]
+
+    def listed(self) -> list[Passage]:
+        return self.passages
+
+
+class DeletedDocument(Result):
+    document_id: str
     deleted: bool
 
 

@@ -265,10 +265,36 @@ class Tools(ABC):
         """
         return self._run(models.Compression, "conv_compress", locals())
 
+    def space_put(
+        self,
+        *,
+        name: str,
+        members: Sequence[str] | None = None,
+        writers: Sequence[str] | None = None,
+    ) -> models.Space:
+        """Make a space for shared facts and documents, or set who may read and write one.
+
+        members: User ids, `group:NAME`, or `*` for everyone. Left out, they stay.
+        writers: Likewise. A writer may also read.
+        """
+        return self._run(models.Space, "space_put", locals())
+
+    def space_list(self, *, limit: int | None = None, offset: int | None = None) -> models.Spaces:
+        """List the spaces that the caller may read.
+
+        offset: Results to skip.
+        """
+        return self._run(models.Spaces, "space_list", locals())
+
+    def space_delete(self, *, name: str) -> models.DeletedSpace:
+        """Erase a space, with its facts and documents. It cannot be undone."""
+        return self._run(models.DeletedSpace, "space_delete", locals())
+
     def knowledge_add(
         self,
         *,
         user_id: str | None = None,
+        space: str | None = None,
         project: str | None = None,
         topic: str | None = None,
         content: str | None = None,
@@ -287,6 +313,7 @@ class Tools(ABC):
         """Remember a fact. A repeat joins the memory that is there, and a change supersedes it.
 
         user_id: Whose memory. Needed unless already confined.
+        space: A shared space, in place of user_id.
         content: One fact, worded to stand by itself.
         subject: With predicate and object, makes it an edge.
         predicate: Such as lives_in, works_at or likes.
@@ -305,6 +332,7 @@ class Tools(ABC):
         self,
         *,
         user_id: str | None = None,
+        space: str | None = None,
         project: str | None = None,
         topic: str | None = None,
         metadata: JsonObject | None = None,
@@ -316,6 +344,7 @@ class Tools(ABC):
         """Find a user's facts by meaning, by keyword, and through the entities that link them.
 
         user_id: Whose memory. Needed unless already confined.
+        space: A shared space, in place of user_id.
         metadata: Only records with all of these values.
         as_of: What was true then.
         format: `text` is far shorter.
@@ -326,6 +355,7 @@ class Tools(ABC):
         self,
         *,
         user_id: str | None = None,
+        space: str | None = None,
         project: str | None = None,
         topic: str | None = None,
         metadata: JsonObject | None = None,
@@ -339,6 +369,7 @@ class Tools(ABC):
         prompt.
 
         user_id: Whose memory. Needed unless already confined.
+        space: A shared space, in place of user_id.
         metadata: Only records with all of these values.
         limit: For a query.
         as_of: What was true then.
@@ -351,6 +382,7 @@ class Tools(ABC):
         self,
         *,
         user_id: str | None = None,
+        space: str | None = None,
         project: str | None = None,
         topic: str | None = None,
         metadata: JsonObject | None = None,
@@ -363,6 +395,7 @@ class Tools(ABC):
         """List a user's facts, the newest first.
 
         user_id: Whose memory. Needed unless already confined.
+        space: A shared space, in place of user_id.
         metadata: Only records with all of these values.
         contains: Literal text, in any case.
         include_expired: Also list what is no longer true.
@@ -374,6 +407,66 @@ class Tools(ABC):
     def knowledge_delete(self, *, memory_id: str | UUID) -> models.DeletedMemory:
         """Erase a memory and its sentences. What it ended holds again, unless it corrected that."""
         return self._run(models.DeletedMemory, "knowledge_delete", locals())
+
+    def doc_put(
+        self,
+        *,
+        user_id: str | None = None,
+        space: str | None = None,
+        name: str,
+        content: str | None = None,
+        data: str | None = None,
+        project: str | None = None,
+        metadata: JsonObject | None = None,
+    ) -> models.StoredDocument:
+        """Add a document, or replace the one of that name.
+
+        user_id: Whose memory. Needed unless already confined.
+        space: A shared space, in place of user_id.
+        name: Such as its file's. The same name and owner replaces.
+        content: Text, Markdown or HTML.
+        data: Or a file in base64: also PDF or DOCX.
+        metadata: Your own JSON values, to filter by later.
+        """
+        return self._run(models.StoredDocument, "doc_put", locals())
+
+    def doc_search(
+        self,
+        *,
+        user_id: str | None = None,
+        space: str | None = None,
+        query: str | None = None,
+        metadata: JsonObject | None = None,
+        limit: int | None = None,
+        offset: int | None = None,
+        format: Literal["records", "text"] | None = None,
+    ) -> models.FoundPassages:
+        """Find passages in the documents of a user and their spaces, or of one space.
+
+        user_id: Whose memory. Needed unless already confined.
+        space: A shared space, in place of user_id.
+        query: Leave it out to list the documents.
+        metadata: Only records with all of these values.
+        format: `text` is far shorter.
+        """
+        return self._run(models.FoundPassages, "doc_search", locals())
+
+    def doc_get(
+        self,
+        *,
+        document_id: str | UUID,
+        offset: int | None = None,
+        limit: int | None = None,
+    ) -> models.DocumentPage:
+        """Read a document's passages in order.
+
+        offset: The number of the first passage to give.
+        """
+        return self._run(models.DocumentPage, "doc_get", locals())
+
+    def doc_delete(self, *, document_id: str | UUID) -> models.DeletedDocument:
+        """Erase a document. No window or open chat quotes it any more."""
+        return self._run(models.DeletedDocument, "doc_delete", locals())
 
     def events_list(self, *, cursor: int | None = None, limit: int | None = None) -> models.Events:
         """List changes to facts and the graph, and erasures, in order. Events hold ids, never text.
@@ -770,6 +863,7 @@ class Tools(ABC):
         self,
         *,
         user_id: str | None = None,
+        space: str | None = None,
         project: str | None = None,
         topic: str | None = None,
         content: str | None = None,
@@ -790,6 +884,7 @@ class Tools(ABC):
         """Add an imported fact as knowledge_add would, unless its user has been erased since.
 
         user_id: Whose memory. Needed unless already confined.
+        space: A shared space, in place of user_id.
         content: One fact, worded to stand by itself.
         subject: With predicate and object, makes it an edge.
         predicate: Such as lives_in, works_at or likes.

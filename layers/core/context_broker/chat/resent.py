@@ -11,10 +11,10 @@ from uuid import UUID
 
 from context_broker.chat.history import KEY_PREFIX, History, digest
 from context_broker.chat.tree import SQL
+from context_broker.conversations import tombstones
 from context_broker.conversations.erasure import Erasure
 from context_broker.conversations.new_message import NewMessage
 from context_broker.db.database import Session
-from context_broker.erasure import tombstones
 from context_broker.protocols.turn import UNDATED, Turn
 
 # A turn's place is told by this many turns before it.

@@ -15,4 +15,8 @@ CAPABILITY = Capability(
     jobs={"forgetting": "conversations.forgetting:FORGETTING"},
     records={"embedding": "conversations.records:MESSAGES"},
     after_messages=["embedding"],
+    exports={
+        "conversation": "conversations.portable:CONVERSATIONS",
+        "message": "conversations.portable:MESSAGES",
+    },
 )

@@ -13,6 +13,7 @@ from context_broker.core.tool import Tool
 if TYPE_CHECKING:
     from context_broker.conversations.erasure import Eraser
     from context_broker.core.services import Services
+    from context_broker.db.portable import Portable
     from context_broker.events.outbox import Change
     from context_broker.jobs.kinds import Job, JobKind
     from context_broker.knowledge.graph.port import GraphView
@@ -37,6 +38,8 @@ class Capability:
     # Slower care of one tenant, on the schedule under `upkeep`. Each says whether more is left.
     tending: Sequence["Callable[[Job, Services], bool] | str"] = ()
     erasers: Sequence["Eraser | str"] = ()
+    # Its records in a bundle, by their `type`. One may refer only to those that come before it.
+    exports: Mapping[str, "Portable | str"] = field(default_factory=dict)
     # Run at the end of each change to memory, in its transaction.
     after_change: Sequence["Callable[[Change], None] | str"] = ()
     # Its records as nodes and edges, for `inspect_schema` and `query_graph`.
@@ -49,6 +52,7 @@ class Catalog:
         tools = {_name_of(tool): tool for each in capabilities for tool in each.tools}
         self.tools: Mapping[str, Tool] = _named(tools)
         self.layers: Mapping[str, type[LayerBuilder]] = _named(self._merged("layers"))
+        self.exports: Mapping[str, Portable] = _named(self._merged("exports"))
         self._records: Mapping[str, RecordKind] = _named(self._merged("records"))
         self.jobs: Mapping[str, JobKind] = late.Named(
             {name: partial(self._embedding_job, name) for name in self._records}
@@ -57,7 +61,7 @@ class Catalog:
 
     def load(self) -> None:
         """Import every part now, for a process that lives long and may use them all."""
-        for part in ("tools", "jobs", "layers"):
+        for part in ("tools", "jobs", "layers", "exports"):
             dict(getattr(self, part))
         for part in ("upkeep", "tending", "erasers", "after_change", "graph_views"):
             getattr(self, part)

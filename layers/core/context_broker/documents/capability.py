@@ -7,4 +7,5 @@ CAPABILITY = Capability(
     records={"document_embedding": "documents.records:PASSAGES"},
     layers={"documents": "documents.layer:DocumentsLayer"},
     erasers=["documents.store:erase"],
+    exports={"document": "documents.portable:DOCUMENTS"},
 )

@@ -87,3 +87,18 @@ stopped AS (
     WHERE IN_SCOPE AND kind = 'document_embedding' AND subject IN (SELECT collection::text FROM gone)
 )
 SELECT collection FROM gone;
+
+-- name: exported
+SELECT json_build_array(id) AS place, id, user_id, project, name, format, sha256, pages, metadata,
+       created_at, updated_at,
+       (
+           SELECT json_agg(json_build_array(heading, page, content) ORDER BY number)
+           FROM document_passages WHERE document_id = d.id
+       ) AS passages
+FROM documents d
+WHERE id > %(id)s
+ORDER BY id;
+
+-- name: date
+UPDATE documents SET created_at = %(created_at)s, updated_at = %(updated_at)s
+WHERE IN_SCOPE AND id = %(id)s;

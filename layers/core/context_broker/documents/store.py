@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
+from context_broker.conversations import tombstones
 from context_broker.conversations.erasure import Erasure
 from context_broker.core import limits
 from context_broker.db.database import as_json
@@ -67,6 +68,7 @@ def delete(change: Change, id_: UUID, owner: str) -> None:
         change.tx, (row[:2] for row in change.tx.rows(SQL["take_passages"], {"id": id_}))
     )
     change.tx.run(SQL["delete"], {"id": id_})
+    tombstones.lay(change.tx, [tombstones.of_document(id_)])
     change.retracted.append(id_)
     change.announce("document.deleted", owner, id_)
 

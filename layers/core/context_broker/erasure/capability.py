@@ -23,5 +23,5 @@ CAPABILITY = Capability(
         "erasure.replies:sweep",
         "conversations.titles:remove_orphans",
     ],
-    erasers=["conversations.titles:erase", "erasure.tombstones:erase", "erasure.users:erase"],
+    erasers=["conversations.titles:erase", "conversations.tombstones:erase", "erasure.users:erase"],
 )

@@ -42,4 +42,9 @@ CAPABILITY = Capability(
     },
     tending=["knowledge.upgrade:tend", "knowledge.upkeep:tend"],
     erasers=["knowledge.erasure:erase"],
+    exports={
+        "entity": "knowledge.portable:ENTITIES",
+        "statement": "knowledge.portable:STATEMENTS",
+        "relationship": "knowledge.portable:RELATIONSHIPS",
+    },
 )

@@ -45,4 +45,5 @@ CAPABILITY = Capability(
     tending=["lessons.erasure:expire", "lessons.observer:tend", "lessons.lifecycle:tend"],
     erasers=["lessons.erasure:erase"],
     graph_views=["lessons.graph:LESSONS"],
+    exports={"trace": "lessons.portable:TRACES", "guidance": "lessons.portable:GUIDANCE"},
 )

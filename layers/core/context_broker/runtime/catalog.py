@@ -22,8 +22,8 @@ from context_broker.windows import capability as windows
 CATALOG = Catalog(
     conversations.CAPABILITY,
     windows.CAPABILITY,
-    knowledge.CAPABILITY,
     spaces.CAPABILITY,
+    knowledge.CAPABILITY,
     documents.CAPABILITY,
     events.CAPABILITY,
     graph.CAPABILITY,

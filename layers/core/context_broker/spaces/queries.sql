@@ -26,3 +26,8 @@ DELETE FROM spaces WHERE IN_SCOPE AND name = %(name)s;
 UPDATE spaces
 SET members = array_remove(members, %(user)s::text), writers = array_remove(writers, %(user)s::text)
 WHERE IN_SCOPE AND %(user)s::text = ANY(members || writers);
+
+-- name: exported
+SELECT json_build_array(id) AS place, id, name, members, writers, created_at, updated_at FROM spaces
+WHERE id > %(id)s AND %(user)s::text IS NULL
+ORDER BY id;

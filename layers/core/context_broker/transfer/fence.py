@@ -11,9 +11,9 @@ from uuid import UUID
 
 from pydantic import Field
 
+from context_broker.conversations import tombstones
 from context_broker.core.fields import Input
 from context_broker.db.database import Session, as_json, queries
-from context_broker.erasure import tombstones
 
 SQL = queries(__package__, "fence.sql")
 

@@ -11,7 +11,7 @@ import psycopg
 from pydantic import Field
 
 from context_broker.chat import resent
-from context_broker.conversations import store
+from context_broker.conversations import store, tombstones
 from context_broker.conversations.creation import add_conversation
 from context_broker.conversations.documents import title_from
 from context_broker.conversations.new_message import NewMessage, in_turns
@@ -23,7 +23,6 @@ from context_broker.core.errors import InvalidInput, NotFound
 from context_broker.core.fields import Input, Name, Output
 from context_broker.core.services import Services
 from context_broker.core.tool import Need, tool
-from context_broker.erasure import tombstones
 from context_broker.events.outbox import change_by
 from context_broker.knowledge import ledger
 from context_broker.knowledge.additions import AddMemory

@@ -11,7 +11,7 @@ from context_broker.core.errors import InvalidInput, NotFound
 from context_broker.core.text import Json
 from context_broker.protocols import wire
 from context_broker.transfer.batches import batched, gist, prepared
-from context_broker.transfer.bundle import VERSION, WITHIN_CONVERSATIONS, is_header
+from context_broker.transfer.bundle import VERSION, WITHIN_CONVERSATIONS, Renamed, is_header
 from context_broker.transfer.detection import MISREAD, Report, cause_of, items
 from context_broker.transfer.files import Source
 from context_broker.transfer.formats.chatgpt import DO_NOT_REMEMBER
@@ -204,27 +204,27 @@ class Importer:
 
     def _records(self, name: str, found: Iterator[Value]) -> Iterator[Json]:
         """Of one bundle, or of several that were joined. Those before a fault are still given."""
-        unended = 0
+        unended, renamed = 0, Renamed()
         try:
             for each in found:
                 if not isinstance(each.value, dict):
                     self.report.fail(f"{name}, line {each.line}", each.problem or "not a record")
                 elif is_header(each.value):
                     self._check_header(each.value)
-                    unended += 1
+                    unended, renamed.applies = unended + 1, each.value["version"] == 1
                 elif each.value.get("type") == "end":
                     unended -= 1
                 else:
-                    yield each.value
+                    yield renamed.of(each.value)
             if unended > 0:
                 raise InvalidInput("it has no last line, so the export was cut short")
         except InvalidInput as error:
             self.report.fail(name, error.message)
 
     def _check_header(self, header: Json) -> None:
-        if header.get("version") != VERSION:
+        if header.get("version") not in range(1, VERSION + 1):
             raise InvalidInput(
-                f"It is version {header.get('version')}; this release reads {VERSION}. Upgrade."
+                f"It is version {header.get('version')}; this one reads up to {VERSION}. Upgrade."
             )
         if self.user not in (None, header.get("user_id")):
             raise InvalidInput("A bundle keeps its own users. Leave --user out.")

@@ -19,11 +19,11 @@ from context_broker.core.services import Services
 from context_broker.core.text import suggest
 from context_broker.core.tool import Need, tool
 from context_broker.db.database import Session, as_json, queries
+from context_broker.db.ownership import OF_TENANTS
+from context_broker.db.portable import Portable, Time
 from context_broker.transfer import restore
 from context_broker.transfer.bundle import WITHIN_CONVERSATIONS
 from context_broker.transfer.fence import Fence, Fenced
-from context_broker.transfer.records import Time
-from context_broker.transfer.restore import KINDS, Kind, Target
 
 SQL = queries(__package__, "export.sql")
 
@@ -38,14 +38,14 @@ class ExportRecords(Input):
     user_id: Name | None = Field(None, description="Only this user's. Default: the whole tenant.")
     cursor: Name | None = Field(None, description="The last page's `next_cursor`.")
 
-    def position(self) -> tuple[str, dict[str, Any]]:
+    def position(self, kinds: list[str]) -> tuple[str, dict[str, Any]]:
         if self.cursor is None:
-            return next(iter(KINDS)), _START
+            return kinds[0], _START
         with suppress(ValidationError):
             kind, *place = TypeAdapter(tuple[str, UUID, int, Time | None]).validate_json(
                 self.cursor
             )
-            if kind in KINDS and place[1] in range(limits.INTEGER if kind == "message" else 2**63):
+            if kind in kinds and place[1] in range(limits.INTEGER if kind == "message" else 2**63):
                 return kind, dict(zip(_START, place, strict=True))
         raise InvalidInput("cursor: send the last page's next_cursor as it was, or leave it out.")
 
@@ -62,27 +62,34 @@ class ExportedRecords(Output):
 @tool(access=Access.ADMIN, toolsets=["admin"], read_only=True)
 def export_records(request: ExportRecords, caller: Caller, services: Services) -> ExportedRecords:
     """Get one page of all that is stored. `context-broker export` writes the pages to a file."""
-    kind, after = request.position()
+    kinds = services.catalog.exports
+    kind, after = request.position([*kinds])
     size = min(PAGE_BYTES, 2 * (caller.reply_tokens or PAGE_BYTES))
     whose = {"user": caller.user_for(request.user_id)}
     with services.db.transaction(caller.scope_for(request.user_id)) as tx:
-        for name in list(KINDS)[list(KINDS).index(kind) :]:
-            if rows := _page(tx, name, whose | after, size):
+        for name in [*kinds][[*kinds].index(kind) :]:
+            if rows := _page(tx, kinds[name].rows, whose | after, size):
                 records = [{"type": name} | record for record in rows]
                 place = [record.pop("place") for record in records][-1]
                 cursor = [name, *place, *list(_START.values())[len(place) :]]
                 return ExportedRecords(records=records, next_cursor=as_json(cursor))
             after = _START
-    others = services.db.rows(
-        caller.oversight, SQL["tenants_with_data"].format(own=SQL["own"]), whose
+    others = {
+        tenant
+        for each in kinds.values()
+        if OF_TENANTS[each.table].by_user
+        for (tenant,) in services.db.rows(
+            caller.oversight, SQL["tenants_with"].format(table=each.table), whose
+        )
+    }
+    return ExportedRecords(
+        records=[], next_cursor=None, other_tenants=sorted(others - {caller.tenant})
     )
-    tenants = [tenant for (tenant,) in others if tenant != caller.tenant]
-    return ExportedRecords(records=[], next_cursor=None, other_tenants=tenants)
 
 
-def _page(tx: Session, kind: str, parameters: dict[str, Any], size: int) -> list[dict[str, Any]]:
+def _page(tx: Session, query: str, parameters: dict[str, Any], size: int) -> list[dict[str, Any]]:
     """It stops one record past the size. A cursor would too, but would pin RDS Proxy."""
-    sql = SQL["page"].format(rows=SQL[kind].format(own=SQL["own"]))
+    sql = SQL["page"].format(rows=query)
     records: list[dict[str, Any]] = []
     fetch = FIRST_FETCH
     while size >= 0 and (limit := min(fetch, limits.BATCH_MESSAGES - len(records))):
@@ -117,10 +124,10 @@ def import_records(request: ImportRecords, caller: Caller, services: Services) -
         raise Forbidden("A bundle names its own users, so import it with a key that is for none.")
     with services.db.connect(caller.scope) as session:
         fence = request.fence(session)
-    result = Imported(since=fence.since)
+    result, kinds = Imported(since=fence.since), services.catalog.exports
     for name, given in groupby(request.records, lambda record: str(record.get("type"))):
-        if (kind := KINDS.get(name)) is None:
-            result.failures.append(f"type: '{name[:64]}' is not known. {suggest(name, KINDS)}")
+        if (kind := kinds.get(name)) is None:
+            result.failures.append(f"type: '{name[:64]}' is not known. {suggest(name, kinds)}")
             continue
         valid: list[Any] = []
         for record in given:
@@ -139,7 +146,7 @@ def import_records(request: ImportRecords, caller: Caller, services: Services) -
 def _restore(
     services: Services,
     caller: Caller,
-    kind: Kind,
+    kind: Portable,
     records: Sequence[Any],
     fence: Fence,
     result: Imported,
@@ -147,7 +154,7 @@ def _restore(
     """A batch that fails is halved, until each failure is one record's own."""
     try:
         with services.db.transaction(caller.scope) as tx:
-            new, erased = restore.restore_new(Target(tx, services, caller), kind, records, fence)
+            new, erased = restore.restore_new(tx, services, caller, kind, records, fence)
     except (
         InvalidInput,
         NotFound,

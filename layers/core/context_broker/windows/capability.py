@@ -29,4 +29,5 @@ CAPABILITY = Capability(
     tending=["windows.state:drop_idle", "windows.seals:sweep"],
     erasers=["windows.assembly:erase"],
     after_change=["windows.state:drop_after_deletion"],
+    exports={"window": "windows.portable:WINDOWS"},
 )

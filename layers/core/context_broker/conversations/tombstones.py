@@ -37,6 +37,10 @@ def of_message(id_: UUID) -> str:
     return f"message {id_}"
 
 
+def of_document(id_: UUID) -> str:
+    return f"document {id_}"
+
+
 def lay(tx: Session, names: Iterable[str]) -> None:
     tx.run(SQL["lay"], {"names": as_json([*set(names)])})
 
