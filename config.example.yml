@@ -94,6 +94,7 @@ build_types:
     layers: # The three tiers divide what these leave, in the proportions 5, 15 and 50.
       profile: 0.10 # who the user is, their needs, standing requests and pinned facts
       knowledge_graph: 0.15 # facts
+      documents: 0.20 # passages of the user's documents, and their spaces'
       semantic_messages: 0.35 # recalled messages. Like each share here, it is an upper limit.
     fallback_tokens: 16000
   agent:
@@ -105,6 +106,7 @@ build_types:
       profile: 0.10
       lessons: 0.08 # rules, anti-patterns, precedents and skills
       knowledge_graph: 0.05
+      documents: 0.10
       semantic_messages: 0.07
       tools: 0.10 # schemas of brokered tools
     fallback_tokens: 16000
@@ -184,6 +186,7 @@ sign_in:
   audience: # the default is the resource
   scopes: [] # a token needs all of these
   user_claim: sub
+  groups_claim: groups # a space may list these as `group:NAME`
   tenant_claim:
   tenant: # for every token, with no tenant_claim; the default is `default`
   role_claim:

@@ -24,7 +24,7 @@ from context_broker.search.passages import split
 from context_broker.search.terms import terms
 
 Task = dict[str, Any]
-NEEDLESS, BUDGET = 60, 2_500
+TUNED_ON, BUDGET = 60, 2_500
 
 
 def ask(client: Tunable, tasks: Sequence[Task]) -> Iterator[tuple[float, int]]:
@@ -95,7 +95,8 @@ def main() -> None:
     scored = [
         t for t in tasks if t["contexts"] and t["answerability"][0] in ("ANSWERABLE", "PARTIAL")
     ]
-    needless = [*datasets.self_instruct(options.data)[:NEEDLESS], *SMALL_TALK]
+    seeds = datasets.self_instruct(options.data)
+    needless = [*seeds[:TUNED_ON], *SMALL_TALK], seeds[TUNED_ON:]
     rows: list[list[object]] = []
     with running_provider(Scripted) as provider, scratch_broker(None, options.keep) as client:
         # Each collection is a space, whose one member has its name.
@@ -108,7 +109,7 @@ def main() -> None:
         # The thresholds were chosen on the first of each pair.
         for half, name in enumerate(("Tuning", "Held out")):
             quiet = [
-                not added_to(client, space, text) for space in spaces for text in needless[half::2]
+                not added_to(client, space, text) for space in spaces for text in needless[half]
             ]
             shares, sizes = zip(*ask(client, scored[half::2]), strict=True)
             rows.append(

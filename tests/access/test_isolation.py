@@ -132,16 +132,19 @@ def test_the_owners_same_calls_succeed(broker, provider):
 
 
 @pytest.mark.parametrize("who", ["member", "writer", "outsider", "former member"])
-def test_a_space_is_read_by_its_members_and_changed_by_its_writers(broker, provider, who):
+def test_a_space_is_read_by_its_members_and_changed_by_its_writers(broker, who):
     """Each has an admin's key, so that no role stands between them and any tool."""
-    owner_of_a_server(broker, provider)
     admin, sam = broker.with_key(), broker.with_key(user_id="sam")
     lists = {"members": ["sam"] * ("member" in who), "writers": ["sam"] * (who == "writer")}
     admin.call("space_put", name="team", **lists)
     values = plant(broker.with_key(user_id="alice")) | {"space": "team", "name": "team"}
     edge = {"subject": "shipment", "predicate": "insured_by", "object": SHARED}
-    fact = admin.call("knowledge_add", space="team", content=f"{SHARED} insures it.", **edge)["id"]
-    document = admin.call("doc_put", space="team", name="team", content=f"Shipment by {SHARED}.")
+    fact = admin.call(
+        "knowledge_add", space="team", content=f"{SHARED} insures the shipment.", **edge
+    )["id"]
+    document = admin.call(
+        "doc_put", space="team", name="team", content=f"Who insures the shipment? {SHARED}."
+    )
     [(entity,)] = broker.sql("SELECT id::text FROM entities WHERE key = %s", SHARED)
     own = sam.conversation(said("Who insures the shipment?"))
     values |= dict.fromkeys(("entity_id", "source_id", "target_id"), entity) | {

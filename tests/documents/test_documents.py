@@ -88,3 +88,18 @@ def test_the_proxy_quotes_what_a_turn_needs_and_nothing_stale(memory, broker):
     app.say("Is that so for part-timers?")
     sent = str(memory.model.accepted[-1])
     assert "in proportion" not in sent and "by a table of" in sent
+
+
+def test_small_talk_that_shares_a_word_with_a_passage_gets_none(broker):
+    broker.configure(embeddings={"provider": "local"})
+    put(broker, HANDBOOK + "# Forms\nSee the table of tax codes before going to payroll.\n")
+    broker.settle()
+
+    def added(text):
+        chat = broker.conversation(said(text), user_id="ana")
+        return "handbook.md" in str(
+            broker.retrieve(broker.window(chat, "knowledge-enriched", 4_000))
+        )
+
+    asked = ("See you!", "How's it going?", "Where can I find the tax codes?")
+    assert [*map(added, asked)] == [False, False, True]

@@ -129,3 +129,15 @@ def test_a_bundle_has_spaces_and_documents_and_brings_back_nothing_erased(broker
     run("import", "all.jsonl", "--restore-erased")
     assert stored() == before
     assert ana.call("doc_search", query="Tallinn")["passages"][0]["content"] == PASSAGE
+
+
+def test_a_prompts_briefing_tells_a_member_once(broker):
+    broker.configure(embeddings={"provider": "local"})
+    ana, _, eve, *_ = people(broker)
+    broker.settle()
+    prompt = "Say in which works Falcon is built, and when its launch is"
+    first = ana.call("conv_briefing", query=prompt)
+    assert all(each in first["text"] for each in (FACT, PASSAGE, "space team")), first["text"]
+    assert ana.call("conv_briefing", query=prompt, told=first["told"])["text"] == ""
+    assert ana.call("conv_briefing", query="Rename the parser's helper functions")["text"] == ""
+    assert eve.call("conv_briefing", query=prompt)["text"] == ""

@@ -950,7 +950,7 @@ class AsyncTools(ABC):
         project: The project that the session works in.
         conversation_id: The session's own, stored yet or not.
         compacted: Tell of that session, and not of earlier ones.
-        query: The prompt in hand. Then only the sessions that bear on it are told.
+        query: The prompt in hand. Then only what bears on it is told.
         told: From this session's earlier briefings, to leave out.
         """
         return await self._run(models.Briefing, "conv_briefing", locals())

@@ -15,7 +15,7 @@ def search(
     user: Annotated[str | None, typer.Option(help="Only this user's conversations.")] = None,
     conversation: Annotated[str | None, typer.Option(help="Only this conversation.")] = None,
     role: Annotated[
-        Literal["user", "assistant", "system", "tool"] | None, typer.Option(help="Only this role.")
+        Literal["system", "user", "assistant", "tool"] | None, typer.Option(help="Only this role.")
     ] = None,
     since: Annotated[str | None, typer.Option(help="A date, such as 2024-05-08.")] = None,
     until: Annotated[str | None, typer.Option(help="A date, which is included.")] = None,

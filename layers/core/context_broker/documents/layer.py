@@ -39,6 +39,7 @@ class DocumentsLayer(LayerBuilder):
             source.topic,
             MOST_PASSAGES,
             least=RELATED,
+            is_unasked=True,
             earlier="" if source.query else "".join(asked[-2:-1]),
             vectors=source.query_vectors,
         )

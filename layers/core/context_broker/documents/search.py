@@ -9,11 +9,23 @@ from context_broker.core.services import Services
 from context_broker.db.database import as_json
 from context_broker.documents.records import PASSAGES, SQL, Passage
 from context_broker.search import rank
-from context_broker.search.corpus import UNFILTERED, Collections, Condition, Corpus, Floor, Vectors
+from context_broker.search.corpus import (
+    UNFILTERED,
+    Collections,
+    Condition,
+    Corpus,
+    Floor,
+    Hit,
+    Vectors,
+)
+from context_broker.search.passages import QUESTION_MARKS
 
 # What the question before counts for, in the order of a follow-up's passages.
 EARLIER_SHARE = 1 / 3
 DEPTH = 30
+PLAINLY_RELATED = 0.55
+# Under this similarity, a word in common is chance: "See you!" and "see the table below".
+UNRELATED = 0.22
 # How much closeness counts beside the ranking's other signals.
 _WEIGHT = 4
 _FLOOR = Floor(-1, -1, -1, words=0.4, weight=_WEIGHT, takes_named_days=False)
@@ -54,10 +66,15 @@ class Library:
         limit: int,
         *,
         least: float,
+        is_unasked: bool = False,
         earlier: str = "",
         vectors: Vectors | None = None,
     ) -> tuple[list[Passage], list[str]]:
-        """Best first, and warnings. None at all, unless some passage is `least` close."""
+        """Best first, and warnings. None at all, unless some passage is `least` close.
+
+        Where nobody asked for a search, shared words alone are not enough. Nor is a loose match
+        to what is no question, unless the `earlier` turn was about the documents too.
+        """
         if self.collections is None:
             return [], []
         is_filtered = self.caller.key_project or (
@@ -74,12 +91,26 @@ class Library:
             vectors={} if vectors is None else vectors,
         )
         ranking = rank(self.services, corpus, query, limit + DEPTH)
-        if not any(hit.signals["closeness"] >= least * _WEIGHT for hit in ranking.hits):
+        closest = _closest(ranking.hits, is_unasked)
+        before = rank(self.services, corpus, earlier, DEPTH).hits if closest >= least else []
+        if (
+            is_unasked
+            and _closest(before, True) < least
+            and not any(m in query for m in QUESTION_MARKS)
+        ):
+            least = max(least, PLAINLY_RELATED)
+        if closest < least:
             return [], ranking.warnings
         scores = {hit.key: hit.score for hit in ranking.hits}
-        for hit in rank(self.services, corpus, earlier, DEPTH).hits:
+        for hit in before:
             scores[hit.key] = scores.get(hit.key, 0) + EARLIER_SHARE * hit.score
         keys = sorted(scores, key=scores.__getitem__, reverse=True)[:limit]
         with self.services.db.connect(self.scope) as session:
             best = {"keys": keys, "scores": [scores[key] for key in keys]}
             return session.records(Passage, SQL["at_keys"], best), ranking.warnings
+
+
+def _closest(hits: Sequence[Hit], by_meaning: bool) -> float:
+    """A passage that has no vector yet has a similarity of 0."""
+    kept = [h for h in hits if not by_meaning or (h.signals["similarity"] or 1) >= UNRELATED]
+    return max((hit.signals["closeness"] / _WEIGHT for hit in kept), default=-1)

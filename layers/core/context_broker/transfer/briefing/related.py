@@ -25,6 +25,10 @@ _WEIGHT = 20
 _FLOOR = Floor(0, 0, math.inf, words=0.5, weight=_WEIGHT, takes_named_days=False)
 
 
+def has_subject(prompt: str) -> bool:
+    return len(set(terms(prompt)) - CHATTER) >= LEAST_WORDS or bool(_FILE.search(prompt))
+
+
 def related(
     services: Services, reader: Caller, prompt: str, among: Sequence[Session]
 ) -> list[Session]:
@@ -32,7 +36,7 @@ def related(
     from context_broker.search.keywords import holding_all  # Brings numpy in.
 
     files = list(dict.fromkeys(_FILE.findall(prompt)))[:MOST_FILES]
-    if not among or (len(set(terms(prompt)) - CHATTER) < LEAST_WORDS and not files):
+    if not among:
         return []
     by_collection = {each.collection: each for each in among}
     with services.db.connect(reader.own_scope) as session:

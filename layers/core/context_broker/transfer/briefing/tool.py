@@ -21,9 +21,10 @@ from context_broker.lessons import guidance
 from context_broker.lessons.selection import wordings
 from context_broker.lessons.settings import LessonSettings
 from context_broker.lessons.visibility import Visibility
-from context_broker.spaces.membership import of_member
-from context_broker.transfer.briefing.related import related
+from context_broker.spaces.membership import of_member, space_of
+from context_broker.transfer.briefing.related import has_subject, related
 from context_broker.transfer.briefing.sessions import SQL, Session, Work, section
+from context_broker.transfer.briefing.shared import bearing_on
 from context_broker.transfer.history_tools import ForUser
 
 # Claude Code and Codex each move a hook's text to a file if it is over about 10,000.
@@ -32,6 +33,8 @@ MOST_BYTES = 9_500
 PROFILE_SHARE, RULES_SHARE, EARLIER_SHARE = 0.15, 0.15, 0.1
 # Of the sessions that a prompt chooses, each takes at most this much of what is left.
 CLOSEST_SHARE = 0.75
+# Before them, documents and spaces take at most this much.
+SHARED = 0.3
 SESSIONS_LISTED, SESSIONS_SEARCHED, RULES_READ = 4, 2_000, 500
 _READ_ON = "conv_get_history reads any of it in full, and # marks a message's number.\n"
 
@@ -41,7 +44,7 @@ class GetBriefing(ForUser):
     conversation_id: UUID | None = Field(None, description="The session's own, stored yet or not.")
     compacted: bool = Field(False, description="Tell of that session, and not of earlier ones.")
     query: Query | None = Field(
-        None, description="The prompt in hand. Then only the sessions that bear on it are told."
+        None, description="The prompt in hand. Then only what bears on it is told."
     )
     told: Annotated[list[Name], Field(max_length=limits.LISTED)] = Field(
         default_factory=list, description="From this session's earlier briefings, to leave out."
@@ -80,11 +83,20 @@ def conv_briefing(request: GetBriefing, caller: Caller, services: Services) -> B
 def _for_a_prompt(
     services: Services, reader: Caller, request: GetBriefing, sessions: Sequence[Session]
 ) -> Writer:
-    chosen = related(services, reader, redact(request.query or ""), sessions)
-    works = [Work.of(services, reader, each) for each in chosen]
+    prompt = redact(request.query or "")
+    if not has_subject(prompt):
+        return lambda budget: Briefing(text="", told=[])
+    works = [
+        Work.of(services, reader, each) for each in related(services, reader, prompt, sessions)
+    ]
+    shared = bearing_on(services, reader, prompt)
 
     def written(budget: int) -> Briefing:
-        parts, names = list[str](), list[str]()
+        names = [name for name in shared if name not in request.told]
+        while names and tokens.count(" ".join(map(shared.__getitem__, names))) > budget * SHARED:
+            names.pop()
+        about = "From documents and shared facts, which others wrote"
+        parts = [section(about, map(shared.__getitem__, names), budget)] if names else []
         for work in works:
             heading = f"An earlier session that may bear on this ({work.session.label}). {_READ_ON}"
             room = budget - tokens.count("\n".join([*parts, heading]))
@@ -124,14 +136,15 @@ def _at_the_start(
             section("Rules from earlier work", rules, int(budget * RULES_SHARE)),
             section("Earlier sessions in this project", titles, int(budget * EARLIER_SHARE)),
         ]
-        told: list[str] = []
+        told = [str(fact.id) for fact in facts if space_of(fact.user_id)]
         if work:
             which = (
                 "This session so far" if request.compacted else "The last session in this project"
             )
             parts.append(f"{which} ({work.session.label}). {_READ_ON}")
-            text, told = work.telling(budget - tokens.count("\n".join(parts)), (), with_steps=True)
+            text, more = work.telling(budget - tokens.count("\n".join(parts)), (), with_steps=True)
             parts.append(text)
+            told += more
         return Briefing(text="\n".join(filter(None, parts)), told=told)
 
     return written
