@@ -31,7 +31,7 @@ export CDK_DISABLE_CLI_TELEMETRY := true
 .PHONY: synth bootstrap deploy smoke
 .PHONY: bench bench-windows bench-recall bench-search bench-knowledge bench-proxy bench-brokering
 .PHONY: bench-documents bench-briefing bench-peer bench-weights bench-selective bench-languages bench-profile
-.PHONY: bench-agents bench-growth bench-import bench-tools bench-cold-start bench-hooks
+.PHONY: bench-agents bench-growth bench-import bench-tools bench-cold-start bench-hooks bench-document-files
 
 serve: .venv/.serve
 	@exec $(BIN)/context-broker serve $(ARGS)
@@ -109,6 +109,9 @@ bench-selective: .venv/.dev
 
 bench-briefing: .venv/.dev
 	$(BIN)/python -m benchmarks.briefing "$(DATA)" $(ARGS)
+
+bench-document-files: .venv/.dev
+	$(BIN)/python -m benchmarks.document_files $(ARGS)
 
 bench-documents: .venv/.dev
 	$(BIN)/python -m benchmarks.documents "$(DATA)" $(ARGS)

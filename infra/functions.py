@@ -29,6 +29,8 @@ NAMESPACE = "ContextBroker"
 RUNTIME = lambda_.Runtime(f"python{LAMBDA_PYTHON}", lambda_.RuntimeFamily.PYTHON)
 # Lambda gives processor time in proportion to memory, and imports are most of a cold start.
 MEMORY_MB = 1_024
+# That, and what the process that reads a file may take. It also brings a whole processor.
+LARGE_MEMORY_MB = 2_048
 # Aurora wakes in about 15 seconds. A function waits for that as long as it can while leaving time
 # for its work, but no longer than a worker can for each job of a batch.
 WORK_SECONDS, WAKE_SECONDS = 4, 40
@@ -85,6 +87,7 @@ class Function(Construct):
     def __init__(self, scope: Construct, id: str, bundle: Bundle, backing: Backing) -> None:
         super().__init__(scope, id)
         self._bundle, self._backing = bundle, backing
+        self._memory_mb = MEMORY_MB
         self._groups: list[ec2.ISecurityGroup] = []
         self.role = iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
         postgres = backing.postgres
@@ -120,6 +123,8 @@ class Function(Construct):
             self._groups.append(backing.network.functions)
         if Need.SETTINGS in needs:
             self.allow(["ssm:PutParameter"], backing.configuration.settings.parameter_arn)
+        if Need.MEMORY in needs:
+            self._memory_mb = LARGE_MEMORY_MB
         if Need.QUEUES in needs:
             self._use_queues()
         if Need.MODELS in needs:
@@ -208,7 +213,7 @@ class Function(Construct):
             layers=[self._bundle.layer],
             runtime=RUNTIME,
             architecture=lambda_.Architecture.ARM_64,
-            memory_size=MEMORY_MB,
+            memory_size=self._memory_mb,
             timeout=Duration.seconds(seconds),
             role=self.role,
             log_group=self._bundle.logs,

@@ -6,6 +6,7 @@ import typer
 
 from context_broker import __version__
 from context_broker.cli.connect.command import connect
+from context_broker.cli.docs import docs
 from context_broker.cli.doctor import doctor
 from context_broker.cli.jobs import jobs
 from context_broker.cli.keys import keys
@@ -26,6 +27,7 @@ app.command()(window)
 app.command("import")(import_)
 app.command()(export)
 app.command()(skills)
+app.add_typer(docs, name="docs")
 app.command()(keys)
 app.command()(jobs)
 app.command()(doctor)

@@ -22,6 +22,16 @@ RESULTS = 100
 LISTED = 1_000
 FACT_CHARS = 10_000
 GUIDANCE_CHARS = 200_000
+# In base64, a file of this size still fits a request.
+FILE_BYTES = 20_000_000
+# A document's text. With its headings it is one record of a bundle, which must fit a request.
+DOCUMENT_BYTES = 3_000_000
+DOCUMENT_PAGES = 2_000
+DOCUMENT_PASSAGES = 50_000
+DOCX_XML_BYTES = 40_000_000
+# For reading one file. On AWS, a tool has 25 seconds in all.
+PARSE_SECONDS = 18
+PARSE_BYTES = 1_000_000_000
 # How deep a message search can be paged.
 RANKED = 1_000
 # The largest value of PostgreSQL's `integer`.

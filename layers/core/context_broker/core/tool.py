@@ -25,6 +25,8 @@ class Need(StrEnum):
     SERVERS = "servers"
     # To write them.
     SETTINGS = "settings"
+    # Room for a second process, which reads a file.
+    MEMORY = "memory"
 
 
 class Target(NamedTuple):

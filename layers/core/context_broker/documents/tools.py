@@ -10,7 +10,7 @@ from pydantic import Base64Bytes, Field, model_validator
 
 from context_broker.core import limits
 from context_broker.core.caller import Access, Caller, Scope, narrow
-from context_broker.core.errors import Forbidden, InvalidInput
+from context_broker.core.errors import Forbidden, InvalidInput, TooLarge
 from context_broker.core.fields import (
     Format,
     Input,
@@ -26,7 +26,7 @@ from context_broker.core.fields import (
 )
 from context_broker.core.secrets import redact
 from context_broker.core.services import Services
-from context_broker.core.text import one_line
+from context_broker.core.text import dump_json, one_line
 from context_broker.core.tool import Need, tool
 from context_broker.db.database import as_json
 from context_broker.documents import parsing, store
@@ -58,7 +58,7 @@ class StoredDocument(Document):
     warnings: list[str]
 
 
-@tool(access=Access.WRITE, toolsets=["knowledge"], needs=[Need.QUEUES])
+@tool(access=Access.WRITE, toolsets=["knowledge"], needs=[Need.QUEUES, Need.MEMORY])
 def doc_put(request: PutDocument, caller: Caller, services: Services) -> StoredDocument:
     """Add a document, or replace the one of that name."""
     owner = request.owner(caller, services, writes=True)
@@ -67,6 +67,9 @@ def doc_put(request: PutDocument, caller: Caller, services: Services) -> StoredD
     parsed = parsing.parse(request.name, given)
     if not (pieces := store.split(parsed.sections)):
         raise InvalidInput(f"'{request.name}' has no text, so there is nothing to add.")
+    record = dump_json([*map(tuple, pieces)])
+    if len(pieces) > limits.DOCUMENT_PASSAGES or len(record) > limits.MESSAGE_BYTES:
+        raise TooLarge(f"'{request.name}' has too many sections for one document. Split it.")
     fields: dict[str, object] = {
         "owner": owner,
         "name": request.name,
