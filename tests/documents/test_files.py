@@ -46,6 +46,15 @@ def test_markdown_reads_the_same_however_it_was_saved(saved):
     assert parse("a.md", saved).sections == SECTIONS
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("La crème coûte £5.", "cp1252"), ("Отпуск длится двадцать пять дней в году.", "cp1251")],
+)
+def test_a_short_text_in_an_old_encoding_keeps_its_letters_and_loses_its_colours(text, encoding):
+    assert parse("a.txt", text.encode(encoding)).sections == [("", None, text)]
+    assert parse("a.txt", f"\x1b[32m{text}\x1b[0m".encode()).sections == [("", None, text)]
+
+
 def test_html_gives_its_main_content_under_its_own_headings():
     page = """<!DOCTYPE html><title>Site</title><p>Cookies!</p><main><nav>Home</nav>
         <h1>Leave<a href="#leave">¶</a></h1><p># 25 <b>days</b>,

@@ -17,9 +17,10 @@ BrokerError              500
 
 import logging
 import traceback
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from pydantic import ValidationError
+if TYPE_CHECKING:  # The process that reads a file starts sooner without it.
+    from pydantic import ValidationError
 
 log = logging.getLogger(__name__)
 
@@ -136,7 +137,7 @@ def field_path(location: tuple[int | str, ...]) -> str:
     return "".join(steps).removeprefix(".")
 
 
-def describe(error: ValidationError) -> str:
+def describe(error: "ValidationError") -> str:
     """Name each bad field and what it should be, without echoing its value."""
     problems = []
     for problem in error.errors(include_input=False)[:PROBLEMS_SHOWN]:

@@ -5,7 +5,6 @@ import json
 import pickle
 import re
 import sys
-import zipfile
 from contextlib import suppress
 from pathlib import PurePath
 
@@ -72,15 +71,24 @@ def is_html(name: str, text: str) -> bool:
 
 
 def _decoded(data: bytes, *, is_html: bool) -> str:
+    """A short text fits several old encodings equally well, and Windows' Western one is usual."""
     from bs4 import UnicodeDammit
+    from charset_normalizer import from_bytes
 
-    text = UnicodeDammit(data, user_encodings=["utf-8"], is_html=is_html).unicode_markup or ""
-    if len(UNSEEN.findall(start := text[:10_000])) > 1 + MOST_CONTROLS * len(start):
+    fits = [
+        (g.chaos, -g.coherence, "cp1252" not in g.could_be_from_charset) for g in from_bytes(data)
+    ]
+    first = ["utf-8", "cp1252"] if fits and not min(fits)[-1] else ["utf-8"]
+    text = UnicodeDammit(data, user_encodings=first, is_html=is_html).unicode_markup or ""
+    start = text[:10_000].replace("\x1b[", "")  # A terminal's colours are no sign.
+    if len(UNSEEN.findall(start)) > 1 + MOST_CONTROLS * len(start):
         raise InvalidInput(_UNKNOWN)
     return text
 
 
 def _docx_as_html(data: bytes) -> str:
+    import zipfile
+
     import mammoth
 
     parts = zipfile.ZipFile(file := io.BytesIO(data)).infolist()

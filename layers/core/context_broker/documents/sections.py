@@ -13,6 +13,7 @@ from context_broker.core.text import one_line
 PATH_CHARS = 200
 # Controls, soft hyphens, byte-order marks, and PDFium's mark for a word broken over two lines.
 UNSEEN = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\ud800-\udfff\ufeff\ufffe\uffff]")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 class Section(NamedTuple):
@@ -41,7 +42,7 @@ class Block(NamedTuple):
 
 def tidy(text: str) -> str:
     """The same, whichever system or editor saved it."""
-    lines = UNSEEN.sub("", text.replace("\xa0", " ")).splitlines()
+    lines = UNSEEN.sub("", _COLOUR.sub("", text).replace("\xa0", " ")).splitlines()
     return unicodedata.normalize("NFC", "\n".join(map(str.rstrip, lines)))
 
 

@@ -7,12 +7,14 @@ from uuid import UUID
 
 from context_broker.conversations import tombstones
 from context_broker.conversations.erasure import Erasure
-from context_broker.core import limits
 from context_broker.db.database import as_json
 from context_broker.documents.parsing import Section
 from context_broker.documents.records import HEADING_CHARS, PASSAGES, SQL, Document, indexed_text
 from context_broker.events.outbox import Change, changing
 from context_broker.search import index, passages
+
+# Each write has rows for all of its words, so most documents should be one.
+INDEXED_AT_ONCE = 5_000
 
 
 def split(sections: Sequence[Section]) -> list[Section]:
@@ -53,8 +55,8 @@ def put(change: Change, fields: dict[str, Any], pieces: Sequence[Section]) -> Do
     if gone := [position for positions in old.values() for position in positions]:
         index.remove(tx, collection, gone)
         change.retracted.append(document.id)
-    for start in range(0, len(new), limits.BATCH_MESSAGES):
-        PASSAGES.append(tx, change.services, owner, new[start : start + limits.BATCH_MESSAGES])
+    for start in range(0, len(new), INDEXED_AT_ONCE):
+        PASSAGES.append(tx, change.services, owner, new[start : start + INDEXED_AT_ONCE])
     tx.run(
         SQL["add_passages"], {"id": document.id, "collection": collection, "rows": as_json(rows)}
     )
