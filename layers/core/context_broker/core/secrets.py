@@ -50,7 +50,8 @@ _CLOSING = ".,;:!?)]}"
 # Most text has none of these, and looking for them is many times faster than the pattern.
 _SIGNS = (
     *("-----begin", "eyj", "k-", "xai-", "pplx-", "_", "glpat", "xox", "akia", "asia", "aiza"),
-    *("://", "bearer", "pass", "pwd", "secret", "token", "key"),
+    *("://", "bearer", "passw", "passphrase", "passcode", "pwd", "secret", "token"),
+    *(f"{kind}{gap}key" for kind in ("api", "access", "account", "private") for gap in ("", *" -")),
 )
 
 
