@@ -31,7 +31,7 @@ export CDK_DISABLE_CLI_TELEMETRY := true
 .PHONY: synth bootstrap deploy smoke
 .PHONY: bench bench-windows bench-recall bench-search bench-knowledge bench-proxy bench-brokering
 .PHONY: bench-documents bench-briefing bench-peer bench-weights bench-selective bench-languages bench-profile
-.PHONY: bench-agents bench-growth bench-import bench-tools bench-cold-start bench-hooks bench-document-files
+.PHONY: bench-agents bench-growth bench-import bench-tools bench-cold-start bench-hooks bench-document-files bench-spaces
 
 serve: .venv/.serve
 	@exec $(BIN)/context-broker serve $(ARGS)
@@ -130,6 +130,9 @@ bench-weights: .venv/.dev
 
 bench-search: .venv/.dev
 	$(BIN)/python -m benchmarks.search_speed "$(DATA)" $(ARGS)
+
+bench-spaces: .venv/.dev
+	$(BIN)/python -m benchmarks.spaces "$(DATA)" $(ARGS)
 
 bench-knowledge: .venv/.dev
 	$(BIN)/python -m benchmarks.knowledge $(ARGS)

@@ -136,7 +136,7 @@ def agreement(broker: Tunable, large: Client, queries: Sequence[str]) -> None:
     print(f"\nThe top ten has {kept:.1%} of the top ten from scoring every row.")
 
 
-def _with_room_to_index(url: str) -> psycopg.Connection:
+def with_room_to_index(url: str) -> psycopg.Connection:
     """HNSW is built several times faster while it fits in memory, at about 2 KB a vector."""
     db = psycopg.connect(url, autocommit=True)
     db.execute(f"ALTER DATABASE {db.info.dbname} SET maintenance_work_mem = '2GB'")
@@ -161,7 +161,7 @@ def main() -> None:
     filling = no_facts | {"ranking": SCORE_EVERY_ROW}
     with (
         scratch_database(options.keep) as postgres,
-        _with_room_to_index(postgres.url) as db,
+        with_room_to_index(postgres.url) as db,
         scratch_broker({"DATABASE_URL": postgres.url, **STAYS_KEYLESS}, None, **filling) as broker,
     ):
         small = tenant(broker, corpus(locomo, beam, SMALL))

@@ -103,3 +103,15 @@ def test_small_talk_that_shares_a_word_with_a_passage_gets_none(broker):
 
     asked = ("See you!", "How's it going?", "Where can I find the tax codes?")
     assert [*map(added, asked)] == [False, False, True]
+
+
+@pytest.mark.parametrize("scanned", [0, 3, 100])
+def test_a_filter_keeps_to_its_documents_however_many_passages_they_have(broker, scanned):
+    broker.configure(ranking={"exact_scan_limit": scanned})
+    broker.call("space_put", name="team", members=["ana"])
+    put(broker, space="team", metadata={"year": 2025})
+    put(broker, HANDBOOK.replace("Dock", "Mill"), user_id="ana", metadata={"year": 2026})
+    hits = [
+        found(broker, "garage", user_id="ana", metadata={"year": y}) for y in (2024, 2025, 2026)
+    ]
+    assert [{each["space"] for each in some} for some in hits] == [set(), {"team"}, {None}]

@@ -79,3 +79,25 @@ def test_another_tenant_finds_nothing_in_shared_rows(broker, twins):
     stranger = broker.with_key("other")
     stranger.conversation(said("hello"))
     assert stranger.search("w7 w8 w9 слово9") == []
+
+
+def test_small_writes_are_merged_and_are_still_found_and_erased_one_by_one(broker, monkeypatch):
+    monkeypatch.setattr(index, "BLOCK", 8)
+    many = " ".join(WORDS[:2] + [f"z{n}" for n in range(600)])
+    contents = [f"common only{n} {many if n == 2 else ''}" for n in range(20)]
+    ids = [
+        broker.call("doc_put", user_id="ana", name=f"{n}.txt", content=text)["id"]
+        for n, text in enumerate(contents)
+    ]
+
+    def names(query):
+        found = broker.call("doc_search", user_id="ana", query=query, limit=50)["passages"]
+        return [each["name"] for each in found]
+
+    [(rows,)] = broker.sql("SELECT count(*) FROM postings WHERE term = 'common'")
+    assert rows < 12
+    assert [names(f"only{n}")[0] for n in range(20)] == [f"{n}.txt" for n in range(20)]
+    for n in (0, 2, 5):
+        broker.call("doc_delete", document_id=ids[n])
+    assert (len({*names("common")}), names("only5"), names("z77")) == (17, [], [])
+    assert "only5" not in str(broker.dump())

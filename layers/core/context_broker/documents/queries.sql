@@ -20,8 +20,21 @@ SELECT {columns} FROM documents d WHERE {wanted}
 ORDER BY name, user_id
 LIMIT %(limit)s OFFSET %(offset)s;
 
--- name: unwanted
-SELECT id FROM documents d WHERE d.user_id = ANY(%(owners)s::text[]) AND NOT ({wanted}) LIMIT 1;
+-- name: count_wanted
+-- Their ids are given only if they have few passages.
+SELECT coalesce(sum(d.passages), 0), CASE WHEN sum(d.passages) <= %(few)s THEN array_agg(id) END
+FROM documents d WHERE {wanted};
+
+-- name: wanted_places
+unnest(%(documents)s::uuid[]) AS wanted,
+LATERAL (SELECT * FROM document_passages WHERE document_id = wanted OFFSET 0) AS p;
+
+-- name: is_among_wanted
+-- For a few passages: the first list leads the index to them, and the second is a hash.
+position = ANY(array(SELECT position FROM {wanted_places}))
+AND ((collection << 32 | position) IN (
+    SELECT unnest(array(SELECT collection << 32 | position FROM {wanted_places}))
+)) IS TRUE;
 
 -- name: is_wanted
 EXISTS (

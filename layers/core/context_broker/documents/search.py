@@ -19,6 +19,7 @@ from context_broker.search.corpus import (
     Vectors,
 )
 from context_broker.search.passages import QUESTION_MARKS
+from context_broker.search.settings import SearchSettings
 
 # What the question before counts for, in the order of a follow-up's passages.
 EARLIER_SHARE = 1 / 3
@@ -60,6 +61,18 @@ class Library:
             size = PASSAGES.size(session, *self._owners) if self._owners else None
         return size if size and size.passages else None
 
+    def _condition(self, every: Collections) -> Condition | None:
+        """What keeps a search to the wanted documents. None if there are none."""
+        if not (self.project or self.metadata or self.caller.key_project):
+            return UNFILTERED
+        where = self.where | {"few": SearchSettings.of(self.services).ranking.exact_scan_limit}
+        [(wanted, few)] = self.services.db.rows(self.scope, SQL["count_wanted"], where)
+        if wanted == every.passages and not self.caller.key_project:
+            return UNFILTERED
+        sql = SQL["is_among_wanted" if few else "is_wanted"]
+        is_selective = 2 * wanted < every.passages
+        return Condition(sql, where | {"documents": few}, is_selective, wanted) if wanted else None
+
     def search(
         self,
         query: str,
@@ -75,13 +88,8 @@ class Library:
         Where nobody asked for a search, shared words alone are not enough. Nor is a loose match
         to what is no question, unless the `earlier` turn was about the documents too.
         """
-        if self.collections is None:
+        if self.collections is None or (condition := self._condition(self.collections)) is None:
             return [], []
-        is_filtered = self.caller.key_project or (
-            (self.project or self.metadata)
-            and self.services.db.rows(self.scope, SQL["unwanted"], self.where)
-        )
-        condition = Condition(SQL["is_wanted"], self.where, True) if is_filtered else UNFILTERED
         corpus = Corpus(
             self.scope,
             self.collections,

@@ -13,7 +13,7 @@ from context_broker.db.database import Session
 from context_broker.search.corpus import Corpus, int_array
 from context_broker.search.dates import DAYS_AFTER, DAYS_BEFORE, Period
 from context_broker.search.index import EMBEDDED_PARTS, SQL
-from context_broker.search.keywords import Keys, Matches, Scores, occurrences
+from context_broker.search.keywords import LOW_HALF, Keys, Matches, Scores, occurrences
 from context_broker.search.meaning import Meaning
 from context_broker.search.settings import SearchSettings
 
@@ -29,7 +29,6 @@ FILTERED_OVERSAMPLING = 10
 # HNSW walks every tenant's vectors. For a corpus with less of them than this, a scan is faster.
 LEAST_SHARE_FOR_HNSW = 0.01
 DAY = 86_400
-LOW_HALF = 2**32 - 1
 # PostgreSQL counts microseconds from the year 2000.
 EPOCH_SECONDS = 946_684_800
 _SENTENCE = np.dtype(
@@ -141,8 +140,10 @@ class Reader:
     def _likely(self, wanted: int) -> Passages | None:
         limit = max(self.settings.tuning.search_candidate_limit, wanted)
         documents, scores = self.matches.by_passage()
-        oversampling = FILTERED_OVERSAMPLING if self.corpus.is_selective else 1
-        best = documents[np.argsort(-scores, kind="stable")[: limit * oversampling]]
+        most = limit * (FILTERED_OVERSAMPLING if self.corpus.is_selective else 1)
+        least = np.partition(scores, -most)[-most] if len(scores) > most else 0
+        ahead = np.flatnonzero(scores >= least)
+        best = documents[ahead[np.argsort(-scores[ahead], kind="stable")[:most]]]
         sample = self._sample()
         likely = np.concatenate([best, self._nearest(limit), *self._named(limit)])
         reach = 0 if self.corpus.standalone else REACH
@@ -173,6 +174,8 @@ class Reader:
         limit = self.settings.ranking.exact_scan_limit
         if self.corpus.collections.passages <= limit:
             return True
+        if self.corpus.condition.passages is not None:
+            return self.corpus.condition.passages <= limit
         if not self.corpus.is_selective:
             return False
         [(size,)] = self._rows(
@@ -261,15 +264,17 @@ class Reader:
         np.maximum.at(nearest, sentences.rows, sentences.similarity)
         similarity = (similarity + nearest) / 2
 
-        matches = self.matches
-        places = np.minimum(
-            np.searchsorted(documents, matches.documents) + matches.parts, len(order) - 1
-        )
-        here = documents[places] == matches.documents
-        keyword = np.bincount(places[here], matches.scores[here], len(order)).astype(np.float64)
-        kept = here & (matches.terms < SEPARATE_TERMS)
-        by_term = np.zeros((matches.terms[kept].max(initial=0) + 1, len(order)))
-        by_term[matches.terms[kept], places[kept]] = matches.scores[kept]
+        matches, entries = self.matches, self.matches.within(documents)
+        places = np.searchsorted(documents, matches.documents[entries]) + matches.parts[entries]
+        places = np.minimum(places, len(order) - 1)
+        here = documents[places] == matches.documents[entries]
+        places, scores = places[here], matches.scores[entries[here]]
+        which = np.searchsorted(matches.ends, entries[here], side="right")
+        terms = matches.terms[which]
+        keyword = np.bincount(places, scores, len(order)).astype(np.float64)
+        kept = terms < SEPARATE_TERMS
+        by_term = np.zeros((terms[kept].max(initial=0) + 1, len(order)))
+        by_term[terms[kept], places[kept]] = scores[kept]
         return Passages(
             documents=documents,
             parts=parts,
@@ -282,7 +287,7 @@ class Reader:
             similarity=similarity,
             sentences=sentences,
             keyword=keyword,
-            wording=np.minimum(np.bincount(places[here], matches.shares[here], len(order)), 1.0),
+            wording=np.minimum(np.bincount(places, matches.shares[which], len(order)), 1.0),
             by_term=by_term,
             says_when=np.zeros(len(order), bool),
             similarity_spread=Spread.of(similarity),

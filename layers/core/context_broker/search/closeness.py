@@ -7,9 +7,9 @@ It is on the scale of the default embedder's cosine.
 import numpy as np
 from numpy.typing import NDArray
 
-from context_broker.search.candidates import LOW_HALF, Passages, remoteness
+from context_broker.search.candidates import Passages, remoteness
 from context_broker.search.corpus import Floor
-from context_broker.search.keywords import Keys, Scores
+from context_broker.search.keywords import LOW_HALF, Keys, Scores
 from context_broker.search.query import ParsedQuery
 
 # What holding all of the query's words is worth where there is no similarity.

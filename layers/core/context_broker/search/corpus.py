@@ -47,6 +47,8 @@ class Condition(NamedTuple):
     sql: str
     parameters: Mapping[str, Any]
     is_selective: bool = False
+    # How many passages it leaves, if its owner knows. That spares a search from counting them.
+    passages: int | None = None
 
 
 UNFILTERED = Condition("true", {})

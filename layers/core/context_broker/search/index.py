@@ -25,6 +25,9 @@ BYTE, LAST_SHIFT = 255, 65_535
 EMBEDDED_PARTS = 64
 # The most earlier documents that `embeddings.context_window_size` can put into a vector.
 PREFIX_REACH = 10
+# A search reads a row for each term of each write. So the writes in each block of this many
+# positions become one, if there are enough of them. A larger block would slow removals.
+BLOCK, LEAST_WRITES_TO_MERGE = 512, 4
 
 
 class Document(NamedTuple):
@@ -49,6 +52,23 @@ def add(tx: Session, collection: int, base: int, documents: Sequence[Document]) 
     """Index documents at consecutive positions, starting at `base`."""
     target = {"collection": collection, "base": base}
     values = parameters(documents) | target
+    tx.run(statement(SQL["index_alone"], values), values)
+
+
+def merge_filled(tx: Session, collection: int, base: int, count: int) -> None:
+    """After an `add` that reached the end of a block, make one write of those before it there."""
+    where = {"collection": collection, "first": base - base % BLOCK, "last": base - 1}
+    writes = tx.rows(SQL["writes_between"], where) if base % BLOCK + count >= BLOCK else []
+    if len(writes) < LEAST_WRITES_TO_MERGE:
+        return
+    (first,), merged = min(writes), Rows()
+    postings: defaultdict[str, bytearray] = defaultdict(bytearray)
+    for start, term, listed, entries in tx.rows(SQL["take_writes"], where):
+        for each, found in [(term, entries)] if listed is None else in_bucket_row(listed, entries):
+            for shift, *rest in ENTRY.iter_unpack(found):
+                postings[each] += ENTRY.pack(start + shift - first, *rest)
+    merged.add(postings)
+    values = parameters([]) | merged.parameters() | {"collection": collection, "base": first}
     tx.run(statement(SQL["index_alone"], values), values)
 
 
@@ -146,6 +166,7 @@ def remove(tx: Session, collection: int, positions: Collection[int]) -> None:
     where = {"collection": collection, "positions": list(gone)}
     lengths: dict[tuple[int, int], int] = {}
     kept = Rows()
+    tx.run(SQL["hold"], where)  # A merge under way would move their entries out of its sight.
 
     def without_gone(base: int, found: Iterable[tuple[str, bytes]]) -> dict[str, bytes]:
         rest = {}

@@ -19,6 +19,9 @@ K1 = 0.9
 B = 0.6
 # With no vector to go by, so many of a long query's rarest count as all of its wording.
 ENOUGH_TERMS = 4
+LOW_HALF = 2**32 - 1
+# A prime, far above the number of documents that one search scores.
+SLOTS = 131_071
 
 _ENTRY = np.dtype([("shift", ">u2"), ("part", ">u2"), ("frequency", "u1"), ("length", "u1")])
 
@@ -64,21 +67,41 @@ class Matches:
 
     parsed: ParsedQuery
     documents: Keys
-    parts: Keys
+    parts: NDArray[np.uint16]
     scores: Scores
-    # Each entry's term, numbered from the one that weighs most.
+    # For each term: where its entries end, its number from the one that weighs most, and the share
+    # of the query's wording that it is.
+    ends: Keys
     terms: Keys
-    # The share of the query's wording that each entry's term is.
     shares: Scores
 
     def by_passage(self) -> tuple[Keys, Scores]:
-        """The document and the total of each passage that matched."""
+        """The document and the total of each passage that matched.
+
+        Laying the collections end to end gives each first part a number, and so spares a sort.
+        """
         if not len(self.documents):
             return self.documents, self.scores
-        order = np.lexsort((self.parts, self.documents))
-        documents = self.documents[order]
-        starts = np.flatnonzero(np.r_[1, np.diff(documents) | np.diff(self.parts[order])])
-        return documents[starts], np.add.reduceat(self.scores[order], starts)
+        owners, numbers = self.documents >> 32, self.documents & LOW_HALF
+        runs = np.flatnonzero(np.r_[True, owners[1:] != owners[:-1]])
+        ids, which = np.unique(owners[runs], return_inverse=True)
+        sizes = np.zeros(len(ids), np.int64)
+        np.maximum.at(sizes, which, np.maximum.reduceat(numbers, runs) + 1)
+        numbers += (sizes.cumsum() - sizes)[which].repeat(np.diff(runs, append=len(owners)))
+        later = np.flatnonzero(self.parts)
+        _, ranks = np.unique(numbers[later] << 16 | self.parts[later], return_inverse=True)
+        numbers[later] = sizes.sum() + ranks
+        totals = np.bincount(numbers, self.scores).astype(np.float64, copy=False)
+        documents = np.empty(len(totals), np.int64)
+        documents[numbers] = self.documents
+        matched = np.flatnonzero(totals > 0)
+        return documents[matched], totals[matched]
+
+    def within(self, documents: Keys) -> Keys:
+        """The entries that may be those documents'. A hash rules out nearly all the others."""
+        is_taken = np.zeros(SLOTS, bool)
+        is_taken[documents % SLOTS] = True
+        return np.flatnonzero(is_taken[self.documents % SLOTS])
 
 
 def match(session: Session, corpus: Corpus, parsed: ParsedQuery, meaning: Meaning) -> Matches:
@@ -106,10 +129,11 @@ def match(session: Session, corpus: Corpus, parsed: ParsedQuery, meaning: Meanin
     return Matches(
         parsed,
         documents=documents,
-        parts=entries["part"].astype(np.int64),
+        parts=entries["part"].astype(np.uint16),
         scores=weights.repeat(holders) * frequency / (frequency + K1 * (1 - B + B * length)),
-        terms=np.argsort(np.argsort(-weights, kind="stable")).repeat(holders),
-        shares=shares.repeat(holders),
+        ends=holders.cumsum(),
+        terms=np.argsort(np.argsort(-weights, kind="stable")),
+        shares=shares,
     )
 
 

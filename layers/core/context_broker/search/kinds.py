@@ -103,6 +103,7 @@ class RecordKind:
         place = self.open(tx, key)
         if documents:
             index.add(tx, *place, documents)
+            index.merge_filled(tx, *place, len(documents))
             self.request(services, tx.tenant, place.collection).add(tx)
         return place
 

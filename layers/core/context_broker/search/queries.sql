@@ -47,6 +47,27 @@ WITH subject AS (
 {index}
 SELECT 1;
 
+-- name: hold
+SELECT FROM collections WHERE IN_SCOPE AND id = %(collection)s FOR NO KEY UPDATE;
+
+-- name: writes_between
+SELECT base FROM postings WHERE collection = %(collection)s AND base BETWEEN %(first)s AND %(last)s
+UNION
+SELECT base FROM posting_buckets
+WHERE collection = %(collection)s AND base BETWEEN %(first)s AND %(last)s;
+
+-- name: take_writes
+WITH own AS (
+    DELETE FROM postings
+    WHERE IN_SCOPE AND collection = %(collection)s AND base BETWEEN %(first)s AND %(last)s
+    RETURNING base, term, NULL::bytea, entries
+), shared AS (
+    DELETE FROM posting_buckets
+    WHERE IN_SCOPE AND collection = %(collection)s AND base BETWEEN %(first)s AND %(last)s
+    RETURNING base, NULL::text, terms, entries
+)
+SELECT * FROM own UNION ALL SELECT * FROM shared;
+
 -- name: find_model
 SELECT id, dimensions FROM embedding_models WHERE name = %(name)s;
 

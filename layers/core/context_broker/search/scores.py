@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from context_broker.search import closeness
-from context_broker.search.candidates import DAY, LOW_HALF, Passages, Spread, remoteness
+from context_broker.search.candidates import DAY, Passages, Spread, remoteness
 from context_broker.search.corpus import Corpus, Hit
-from context_broker.search.keywords import Keys, Scores
+from context_broker.search.keywords import LOW_HALF, Keys, Scores
 from context_broker.search.query import ParsedQuery
 from context_broker.search.settings import SearchSettings, Weights
 
