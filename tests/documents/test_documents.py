@@ -55,7 +55,7 @@ def test_a_document_is_found_read_replaced_and_erased(broker, provider):
 
 def test_a_project_has_its_own_documents_and_those_of_none(broker):
     put(broker.with_headers(x_project="a"))
-    assert [bool(found(broker.with_headers(x_project=p), "garage")) for p in "ab"] == [True, False]
+    assert [len(found(broker.with_headers(x_project=p), "garage")) for p in "ab"] == [1, 0]
     assert (
         broker.with_headers(x_project="b").refusal(
             "doc_put", name="handbook.md", content="B", user_id="ana"

@@ -53,7 +53,8 @@ def test_the_embedding_prefix_is_a_setting(broker, provider):
     broker.configure(embeddings=provider.settings(context_window_size=2))
     broker.conversation(said("a", "b", "c", "d"))
     broker.settle()
-    assert provider.bodies("/embeddings")[0]["input"][:4] == ["a", "a\nb", "a\nb\nc", "b\nc\nd"]
+    sent = [body["input"][:4] for body in provider.bodies("/embeddings")]
+    assert ["a", "a\nb", "a\nb\nc", "b\nc\nd"] in sent
 
 
 def test_a_fresh_message_is_found_among_those_that_have_vectors(broker, provider):

@@ -109,7 +109,10 @@ class Library:
             least = max(least, PLAINLY_RELATED)
         if closest < least:
             return [], ranking.warnings
-        scores = {hit.key: hit.score for hit in ranking.hits}
+        # A window cuts by score, since a follow-up's passage may be far from its own few words.
+        scores = {
+            h.key: h.score for h in ranking.hits if is_unasked or _closest([h], False) >= least
+        }
         for hit in before:
             scores[hit.key] = scores.get(hit.key, 0) + EARLIER_SHARE * hit.score
         keys = sorted(scores, key=scores.__getitem__, reverse=True)[:limit]
