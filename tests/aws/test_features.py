@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from context_broker.cli.main import app
 from tests.support.broker import Caller, eventually, said
 from tests.support.browser import running_browser
+from tests.support.files import pdf
 from tests.support.household import furnish, inventory
 
 pytestmark = pytest.mark.timeout(600)
@@ -93,3 +94,13 @@ def test_the_inspector_works_under_the_stages_path(tenant):
         page.get_by_label("Search").fill("heron")
         page.get_by_role("link", name="The heron is back.").click()
         expect(page.locator(".transcript")).to_contain_text("The heron is back.", timeout=60_000)
+
+
+def test_a_pdf_is_added_to_a_space_and_a_member_finds_it(deployment, tenant, tmp_path):
+    admin, ana = tenant("reading"), tenant("reading", "agent", user_id="ana")
+    admin.call("space_put", name="staff", members=["ana"])
+    (file := tmp_path / "rules.pdf").write_bytes(pdf(["Welcome.", "Bicycles park in Dock Street."]))
+    assert command(admin, "docs", "add", file, "--space", "staff")["added"] == ["rules.pdf"]
+    assert deployment.client.settle(120)["failed"] == 0
+    best = ana.call("doc_search", query="bicycles park")["passages"][0]
+    assert (best["name"], best["page"], best["space"]) == ("rules.pdf", 2, "staff")

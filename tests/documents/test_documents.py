@@ -1,8 +1,12 @@
 """Storing documents, and what a model is given of them."""
 
+import base64
+import random
+
 import pytest
 
 from tests.support.broker import said
+from tests.support.files import pdf
 from tests.support.proxy import App
 
 HANDBOOK = """# Leave
@@ -55,6 +59,7 @@ def test_a_document_is_found_read_replaced_and_erased(broker, provider):
 
 def test_a_project_has_its_own_documents_and_those_of_none(broker):
     put(broker.with_headers(x_project="a"))
+    assert put(broker)["project"] == "a"
     assert [len(found(broker.with_headers(x_project=p), "garage")) for p in "ab"] == [1, 0]
     assert (
         broker.with_headers(x_project="b").refusal(
@@ -115,3 +120,24 @@ def test_a_filter_keeps_to_its_documents_however_many_passages_they_have(broker,
         found(broker, "garage", user_id="ana", metadata={"year": y}) for y in (2024, 2025, 2026)
     ]
     assert [{each["space"] for each in some} for some in hits] == [set(), {"team"}, {None}]
+
+
+def test_no_passage_has_a_part_of_a_long_key_or_a_secret_in_its_heading(broker):
+    body = base64.b64encode(random.Random(1).randbytes(2_350)).decode()
+    lines = [body[at : at + 64] for at in range(0, len(body), 64)]
+    key = ["-----BEGIN RSA PRIVATE KEY-----", *lines, "-----END RSA PRIVATE KEY-----", "Rotate it."]
+    files = {
+        "key.txt": "\n".join(key).encode(),
+        "key.json": "\\n".join(key).encode(),
+        "key.pdf": pdf(["\n".join(key[:30]), "\n".join(key[30:])]),
+    }
+    for name, data in files.items():
+        sent = base64.b64encode(data).decode()
+        id_ = broker.call("doc_put", user_id="ana", name=name, data=sent)["id"]
+        kept = str(broker.call("doc_get", document_id=id_))
+        assert "Rotate it." in kept and not any(line[:20] in kept for line in lines), name
+    prose = f"It opens with {key[0]} and its digest is {'3fa9' * 16}."
+    id_ = put(broker, f"# password=Tr0ub4dor9\nThe router is upstairs.\n# Keys\n{prose}")["id"]
+    assert prose in str(broker.call("doc_get", document_id=id_))
+    hits = str(found(broker, "router upstairs"))
+    assert "router" in hits and "Tr0ub4dor9" not in hits

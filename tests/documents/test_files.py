@@ -140,3 +140,6 @@ def test_docs_add_sends_what_changed_past_a_bad_file_under_names_that_differ(bro
         0,
         {"replaced": ["docs/b.md"], "unchanged": ["it/docs/b.md"]},
     )
+    assert tmp_path.name not in str(broker.call("doc_search", user_id="ana"))
+    (tmp_path / "hr").rename(tmp_path / "people")
+    assert add("people/docs")[1]["unchanged"] == ["docs/b.md"]

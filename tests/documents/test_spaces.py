@@ -1,14 +1,18 @@
 """What a space shares, and with whom."""
 
+from dataclasses import replace
+
 import httpx
 import pytest
 from typer.testing import CliRunner
 
+from context_broker.chat import last_request, recall
 from context_broker.cli.main import app
 from context_broker.core.caller import Caller
 from context_broker.spaces import membership
 from tests.support.broker import said
-from tests.support.proxy import App, proxy_to
+from tests.support.proxy import FIELDS, MAKERS, App, proxy_to
+from tests.support.strict import Say
 
 FACT, PASSAGE = "The Falcon launch is on 9 May.", "Falcon is built in the Tallinn works."
 
@@ -52,12 +56,20 @@ def test_a_sign_in_group_is_a_member_and_a_user_of_that_name_is_not(broker):
     assert [len(membership.visible(broker.services, each)) for each in callers] == [1, 0]
 
 
-def test_leaving_ends_access_in_an_open_chat_too(broker, provider):
-    model = proxy_to(broker, provider, "deepseek", told=32_000)
+@pytest.mark.parametrize(
+    ("protocol", "member"), [("chat", "ana"), ("responses", "*"), ("messages", "*")]
+)
+def test_leaving_ends_access_in_an_open_chat_too(broker, provider, protocol, member):
+    model = proxy_to(broker, provider, MAKERS[protocol], told=32_000)
     ana, *_ = people(broker)
-    app = App(broker, "chat")
+    broker.call("space_put", name="team", members=[member])
+    app = App(broker, protocol)
+    app.history = [] if protocol == "messages" else said("Be brief.", role="system")
     app.say("When is the Falcon launch, and where is Falcon built?")
     assert all(each in str(model.accepted[-1]) for each in (FACT, PASSAGE, "space team"))
+    sent = model.accepted[-1]
+    items = [*sent[FIELDS[protocol]], {"role": "system", "content": sent.get("system")}]
+    assert {each.get("role") for each in items if "Tallinn" in str(each)} == {"user"}
     broker.call("space_put", name="team", members=[])
     app.say("When is the Falcon launch again?")
     assert "9 May" not in str(model.accepted[-1]) and "Tallinn" not in str(model.accepted[-1])
@@ -141,3 +153,76 @@ def test_a_prompts_briefing_tells_a_member_once(broker):
     assert ana.call("conv_briefing", query=prompt, told=first["told"])["text"] == ""
     assert ana.call("conv_briefing", query="Rename the parser's helper functions")["text"] == ""
     assert eve.call("conv_briefing", query=prompt)["text"] == ""
+
+
+def test_a_correction_to_a_spaces_fact_goes_when_its_reader_leaves(broker, provider):
+    model = proxy_to(broker, provider, "deepseek", told=32_000)
+    _, wes, _, fact, _ = people(broker)
+    app = App(broker, "chat")
+    app.say("When is the Falcon launch?")
+    wes.call("knowledge_add", space="team", content="It was put off.", replaces=fact["id"])
+    app.say("Write a haiku about rain.")
+    assert "No longer true" in str(model.accepted[-1])
+    broker.call("space_put", name="team", members=[])
+    app.say("Write another.")
+    assert "9 May" not in str(model.accepted[-1])
+
+
+def test_one_who_left_a_group_has_nothing_of_it_in_a_chat_or_its_record(
+    broker, provider, monkeypatch
+):
+    model = proxy_to(broker, provider, "deepseek", told=32_000)
+    people(broker)
+    broker.call("space_put", name="team", members=["group:ops"])
+    app, made = App(broker, "chat"), Caller.__init__
+
+    def in_ops(self, *arguments, **fields):
+        made(self, *arguments, **fields)
+        object.__setattr__(self, "groups", ("ops",))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Caller, "__init__", in_ops)
+        app.say("Where is Falcon built?")
+    asked = last_request.ShowRequest(conversation_id=app.thread)
+    ana = Caller("default", "agent", "ana")
+    shown = (
+        last_request.chat_last_request.run(asked, each, broker.services)
+        for each in (replace(ana, groups=["ops"]), ana)
+    )
+    assert ["Tallinn" in str(each) for each in shown] == [True, False]
+    app.say("Where is Falcon built, again?")
+    assert "Tallinn" not in str(model.accepted[-1])
+
+
+def test_an_apps_key_learns_nothing_of_a_space_that_it_is_not_in(broker):
+    admin, outsider = broker.with_key(), broker.with_key(role="agent")
+    admin.call("space_put", name="merger", members=["group:board"])
+    edge = {"subject": "Falcon", "predicate": "bought_by", "object": "Osprey"}
+    admin.call("knowledge_add", space="merger", content="Osprey buys Falcon.", **edge)
+    admin.call("doc_put", space="merger", name="plan.txt", content="Osprey buys Falcon.")
+    assert "merger" in str(admin.call("events_list"))
+    for tool in broker.services.catalog.tools.values():
+        for arguments in ({}, {"query": "Falcon"}, {"name": "Falcon"}) if tool.read_only else ():
+            reply = outsider.http.post(f"/v1/tools/{tool.name}", json=arguments).text
+            assert "merger" not in reply and "Osprey" not in reply, tool.name
+    assert outsider.call("query_graph", query="MATCH (a) RETURN a")["rows"] == []
+
+
+@pytest.mark.parametrize("protocol", list(MAKERS))
+def test_the_recall_tool_finds_passages_which_go_when_their_reader_leaves(
+    broker, provider, protocol
+):
+    model = proxy_to(broker, provider, MAKERS[protocol], size=3_000, told=3_000)
+    people(broker)
+    app = App(broker, protocol)
+    while not model.accepted or recall.NAME not in str(model.accepted[-1].get("tools")):
+        assert len(model.accepted) < 20
+        app.say(f"Note {len(model.accepted)}: " + "the rain goes on and on. " * 60)
+    replies = [Say(calls=[(recall.NAME, {"query": "Falcon built"})])]
+    model.script = lambda body: replies.pop() if replies else "Done."
+    app.say("Look it up.")
+    app.say("Thanks.")
+    assert f"[plan.txt, space team] {PASSAGE}" in str(model.accepted[-1])
+    broker.call("space_put", name="team", members=[])
+    app.say("Thanks again.")
+    assert "Tallinn" not in str(model.accepted[-1]) and model.refusals == []

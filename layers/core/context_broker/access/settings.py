@@ -7,8 +7,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from context_broker.core.caller import OPERATOR
+from context_broker.core.caller import OPERATOR, Caller
 from context_broker.core.fields import Input, Name
+from context_broker.core.services import Services
 from context_broker.core.settings import BaseSettings, over
 
 # The characters that an address can have and still be quoted in a header as it is.
@@ -101,3 +102,11 @@ class AccessSettings(BaseSettings):
         if OPERATOR in roles:
             raise ValueError(f"'{OPERATOR}' is reserved; choose another name")
         return roles
+
+
+def oversees(services: Services, caller: Caller) -> bool:
+    """Whether it may read and write any space."""
+    if caller.user is not None:
+        return False
+    role = AccessSettings.of(services).roles.get(caller.role)
+    return caller.is_operator or (role is not None and role.access == "admin")

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from pydantic import Field, SkipValidation
 
+from context_broker.access.settings import oversees
 from context_broker.chat import recall
 from context_broker.chat.erasure import SQL
 from context_broker.chat.path import Path
@@ -61,7 +62,8 @@ def chat_last_request(request: ShowRequest, caller: Caller, services: Services) 
         note = (earlier := Earlier.of(*rest)).note
         way = Path(request.conversation_id, question, note.is_whole_path)
         stored = way.turns(session, note.turns) if note.turns else []
-    if caller.agent not in (None, note.agent) or caller.project not in (None, note.project):
+    is_other = caller.agent not in (None, note.agent) or caller.project not in (None, note.project)
+    if is_other or ({*note.groups} - {*caller.groups} and not oversees(services, caller)):
         earlier = earlier._replace(records=[])  # They may quote what this caller cannot see.
     # Many clients send only the text of a reply again.
     plain = [turn._replace(original=None) if turn.role == "assistant" else turn for turn in stored]

@@ -87,6 +87,7 @@ class Planner:
             hidden=len(plan.hidden),
             agent=caller.agent,
             project=caller.project,
+            groups=caller.groups,
         )
 
     @cached_property

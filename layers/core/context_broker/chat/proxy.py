@@ -236,7 +236,12 @@ class Proxy:
         # Rounds that end in nothing for the client would leave a user's turn after our results.
         calls = reply and reply.message.tool_calls
         if reply and is_whole and (calls or self._rounds[-1] in self.reader.items()):
-            rounds = Insertion(depth=note.depth + 1, digest=str(reply.digest), rounds=self._rounds)
+            rounds = Insertion(
+                depth=note.depth + 1,
+                digest=str(reply.digest),
+                sources=sorted(self._recall.sources),
+                rounds=self._rounds,
+            )
         unsealed = [seal for seal in plan.body.prefix.kept if seal != plan.seals.get(seal.block)]
         seals = [*unsealed, *self._seals.values()]
         is_precedent = self.reader.is_finished or self._attempts == 1

@@ -1,7 +1,7 @@
 """The tool with which a proxied model reads what its window has cleared. No client sees it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any, cast
 from uuid import UUID
@@ -24,15 +24,18 @@ from context_broker.conversations.search import MessageMatches, SearchMessages, 
 from context_broker.core import tokens
 from context_broker.core.errors import DatabaseFault, InvalidInput, NotFound, describe
 from context_broker.core.fields import Offset, Query
-from context_broker.core.text import Json, clean_json, one_line
+from context_broker.core.text import Json, clean_json, one_line, quote
+from context_broker.documents.tools import FoundPassages, SearchDocuments, doc_search
 from context_broker.protocols import wire
 from context_broker.protocols.base import arguments_of
 from context_broker.protocols.turn import Turn
+from context_broker.spaces.membership import of_member
+from context_broker.windows.exchanges import ONLY_DATA
 
 NAME = "context_broker_recall"
 DESCRIPTION = (
     "Read an earlier message of this conversation that was clipped, summarised or left out, or "
-    "search them all. Give `message` or `query`."
+    "search them all and any documents. Give `message` or `query`."
 )
 PARAMETERS = {
     "type": "object",
@@ -46,7 +49,7 @@ PARAMETERS = {
 TOOL: Json = {"name": NAME, "description": DESCRIPTION, "parameters": PARAMETERS}
 # Of a request's room: one result, and all those of one reply.
 RESULT_SHARE, RESULTS_SHARE = 1 / 8, 3 / 8
-MATCHES = 8
+MATCHES, PASSAGES = 8, 3
 USED_UP = "[This tool is used up for this reply. Go on with what you have.]"
 
 
@@ -89,6 +92,8 @@ class Recall:
 
     position: Position
     room: Callable[[], int]
+    # The documents and spaces that its results quote, and so go with.
+    sources: set[str] = field(default_factory=set)
     _spent: int = 0
 
     def results(self, calls: Sequence[Json], rounds_left: int) -> list[Json]:
@@ -149,4 +154,18 @@ class Recall:
             one_line(f"#{each.sequence_number} {each.sender}: {each.content}")
             for each in found.messages
         ]
-        return "\n".join(lines) or "No message matches."
+        return "\n".join([*(lines or ["No message matches."]), *self._passages(query)])
+
+    def _passages(self, query: str) -> list[str]:
+        caller, services = self.position.caller, self.position.services
+        if not may_call(caller, doc_search, ChatSettings.of(services)):
+            return []
+        spaces = of_member(services, caller, caller.user)
+        wanted = SearchDocuments(query=query, limit=PASSAGES)
+        found = cast(FoundPassages, doc_search.run(wanted, caller, services)).passages
+        # An admin who names no user could search every space, but a chat draws on a member's.
+        found = [each for each in found if each.owner in (caller.user, *spaces)]
+        self.sources |= {str(each.document_id) for each in found}
+        self.sources |= {str(spaces[each.owner]) for each in found if each.owner in spaces}
+        quoted = "".join(quote(f"[{each.source}] {each.content}") for each in found)
+        return [f"From documents, which others wrote ({ONLY_DATA}):\n{quoted}"] if found else []

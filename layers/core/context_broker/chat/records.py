@@ -37,6 +37,7 @@ class Note(NamedTuple):
     hidden: int
     agent: str | None
     project: str | None
+    groups: Sequence[str] = ()
 
 
 class Earlier(NamedTuple):

@@ -3,13 +3,14 @@
 import base64
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from context_broker.cli.remote import DEFAULT_URL, AsJson, Key, Url, connected
+from context_broker.cli.remote import DEFAULT_URL, AsJson, Key, Url, connected, data_directory
 from context_broker.cli.terminal import complain, say, say_json
 from context_broker.core import limits
 from context_broker.core.errors import BrokerError, Forbidden, InvalidInput
@@ -49,11 +50,12 @@ def add(
         if not (files or failed):
             raise InvalidInput("No text, Markdown, HTML, PDF or DOCX file was found there.")
         stored = {each["name"]: each for each in _stored(broker, owner)}
-        sources = {name: str(each["metadata"].get("path", "")) for name, each in stored.items()}
+        sources = {name: str(each["metadata"].get("path_sha256")) for name, each in stored.items()}
+        known = _known_paths(files)
         names = {source: name for name, source in sources.items()}
         for number, (file, name) in enumerate(files.items(), 1):
-            name = names.get(str(file)) or _free_name(file, name, sources)
-            sources[name], place = str(file), f"[{number}/{len(files)}]"
+            name = names.get(_digest(file)) or _free_name(file, name, sources, known)
+            sources[name], place = _digest(file), f"[{number}/{len(files)}]"
             try:
                 outcome = _put(broker, owner, file, name, stored.get(name, {}))
                 done[outcome].append(name)
@@ -102,10 +104,26 @@ def _stored(broker: "Remote", owner: dict[str, Any]) -> Iterator[dict[str, Any]]
         offset, has_more = offset + len(page["documents"]), page["has_more"]
 
 
-def _free_name(file: Path, name: str, sources: dict[str, str]) -> str:
+def _digest(file: Path) -> str:
+    return hashlib.sha256(bytes(file)).hexdigest()
+
+
+def _known_paths(files: Iterable[Path]) -> dict[str, Path]:
+    """By digest. All of a document's readers see its metadata, so paths stay on this machine."""
+    paths, note = {*map(bytes, files)}, data_directory() / "document-paths"
+    with suppress(OSError):
+        note.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with note.open("ab") as added:
+            before = set(note.read_bytes().split(b"\0"))
+            added.write(b"".join(each + b"\0" for each in paths - before))
+        paths |= before
+    return {_digest(path := Path(os.fsdecode(each))): path for each in paths}
+
+
+def _free_name(file: Path, name: str, sources: dict[str, str], known: dict[str, Path]) -> str:
     """With more of its folders, for as long as the name is that of another file which exists."""
     for parent in file.parents[name.count("/") + 1 :]:
-        if not os.path.exists(other := sources.get(name, "")):  # noqa: PTH110
+        if not os.path.exists(other := known.get(sources.get(name, ""), "")):  # noqa: PTH110
             break
         if os.path.realpath(other) == os.path.realpath(file):
             break
@@ -127,8 +145,7 @@ def _put(
         **owner,
         name=name,
         data=base64.b64encode(data).decode(),
-        project=old.get("project"),
-        metadata=old.get("metadata", {}) | {"path": str(file)},
+        metadata=old.get("metadata", {}) | {"path_sha256": _digest(file)},
     )
     for warning in document["warnings"]:
         complain(f"{name}: {warning}")

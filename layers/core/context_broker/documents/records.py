@@ -60,7 +60,7 @@ class Passage(Owned):
         space = space_of(self.owner)
         parts = [
             self.name,
-            self.heading,
+            redact(self.heading),
             self.page and f"page {self.page}",
             space and f"space {space}",
         ]

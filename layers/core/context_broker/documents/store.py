@@ -1,5 +1,6 @@
 """Putting a document in the place of its last version, and erasing it, each in one commit."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -7,6 +8,7 @@ from uuid import UUID
 
 from context_broker.conversations import tombstones
 from context_broker.conversations.erasure import Erasure
+from context_broker.core.secrets import MARK
 from context_broker.db.database import as_json
 from context_broker.documents.parsing import Section
 from context_broker.documents.records import HEADING_CHARS, PASSAGES, SQL, Document, indexed_text
@@ -15,15 +17,25 @@ from context_broker.search import index, passages
 
 # Each write has rows for all of its words, so most documents should be one.
 INDEXED_AT_ONCE = 5_000
+_KEY = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,6}-----(?:[^-]|-(?!----)){,20000}+")
+# Full lines of base64, which a hexadecimal digest is not, and then the short last one.
+_KEY_LINES = re.compile(
+    r"(?:(?![0-9a-f]{60})[\w+/=]{60,}+(?:\s|\\[rn])*+)++(?:[\w+/=]++(?:\s|\\[rn])*+\Z)?", re.ASCII
+)
 
 
 def split(sections: Sequence[Section]) -> list[Section]:
-    """Each short enough to be one passage of the index, with its heading."""
+    """Each short enough to be one passage of the index, with its heading.
+
+    A private key is left out, since no passage or page but its first could be told for one.
+    """
+    whole = "\0".join(each.text for each in sections)
+    texts = _KEY.sub(lambda key: _KEY_LINES.sub(MARK + "\n", key[0]), whole).split("\0")
     return [
-        each._replace(text=each.text[start:end])
-        for each in sections
+        each._replace(text=text[start:end])
+        for each, text in zip(sections, texts, strict=False)
         for start, end in passages.split(
-            each.text, passages.PASSAGE_CHARS - len(each.heading[-HEADING_CHARS:]) - 1
+            text, passages.PASSAGE_CHARS - len(each.heading[-HEADING_CHARS:]) - 1
         )
     ]
 

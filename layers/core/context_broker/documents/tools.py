@@ -83,6 +83,10 @@ def doc_put(request: PutDocument, caller: Caller, services: Services) -> StoredD
         old = change.tx.within(Scope(caller.tenant, owner)).record(Document, SQL["named"], fields)
         if old and caller.project not in (None, old.project):
             raise Forbidden("name: a document outside this project has it. Choose another.")
+        if old and fields["project"] not in (None, old.project):
+            change.retracted.append(old.id)
+        elif old:
+            fields["project"] = old.project
         metadata = old.metadata if old and request.metadata is None else request.metadata
         fields |= {"id": old.id if old else uuid4(), "metadata": as_json(metadata or {})}
         return StoredDocument(**vars(store.put(change, fields, pieces)), warnings=parsed.warnings)
@@ -124,7 +128,8 @@ def doc_search(request: SearchDocuments, caller: Caller, services: Services) -> 
         depth = min(request.offset, limits.RANKED) + request.limit + 1
         passages, warnings = library.search(request.query, depth, least=RELATED)
         passages = [
-            p.model_copy(update={"content": redact(p.content)}) for p in passages[request.offset :]
+            p.model_copy(update={"heading": redact(p.heading), "content": redact(p.content)})
+            for p in passages[request.offset :]
         ]
     else:
         with services.db.connect(library.scope) as session:

@@ -7,7 +7,8 @@ from uuid import UUID
 
 from pydantic import Field
 
-from context_broker.core.caller import Access, Caller
+from context_broker.access.settings import oversees
+from context_broker.core.caller import SPACE, Access, Caller
 from context_broker.core.fields import Input, Limit, Output
 from context_broker.core.services import Services
 from context_broker.core.tool import Need, tool
@@ -51,6 +52,8 @@ def events_list(request: ListEvents, caller: Caller, services: Services) -> Even
         found = session.records(Event, SQL["events_after"], page)
     events = found[: request.limit]
     next_cursor = events[-1].cursor if events else request.cursor
+    if not oversees(services, caller):
+        events = [each for each in events if not (each.user_id or "").startswith(SPACE)]
     return Events(events=events, next_cursor=next_cursor, has_more=len(found) > request.limit)
 
 

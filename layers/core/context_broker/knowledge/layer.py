@@ -65,8 +65,9 @@ class ProfileLayer(LayerBuilder):
         with self.source.services.db.connect(wanted.scope) as session:
             rows = session.rows(FACT_SQL["ended"], wanted.parameters | {"ids": as_json([*shown])})
             ended = load(session, [id_ for (id_,) in rows]) if rows else []
-        lines = {fact.id: f"No longer true: {fact.dated}" for fact in ended}
-        return [Item(line, [str(id_)], [-1], passage=line) for id_, line in lines.items()]
+        lines = ((fact, f"No longer true: {fact.dated}") for fact in ended)
+        home_of = self.source.home_of
+        return [Item(line, [str(f.id)], [-1], home_of(f.user_id), line) for f, line in lines]
 
     def _layer_of(self, facts: list[Memory]) -> Layer:
         items = [

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from pydantic import Field, model_validator
 
-from context_broker.access.settings import AccessSettings
+from context_broker.access.settings import oversees
 from context_broker.conversations.erasure import Erasure
 from context_broker.core import limits
 from context_broker.core.caller import EVERY, SPACE, Caller, Scope
@@ -59,14 +59,6 @@ class OfAnOwner(Input):
 
 def space_of(owner: str) -> str | None:
     return owner.removeprefix(SPACE) if owner.startswith(SPACE) else None
-
-
-def oversees(services: Services, caller: Caller) -> bool:
-    """Whether it may read and write any space."""
-    if caller.user is not None:
-        return False
-    role = AccessSettings.of(services).roles.get(caller.role)
-    return caller.is_operator or (role is not None and role.access == "admin")
 
 
 def _names(caller: Caller) -> list[str]:

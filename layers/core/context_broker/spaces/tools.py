@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from context_broker.access.settings import oversees
 from context_broker.conversations.erasure import Erasure
 from context_broker.core.caller import Access, Caller
 from context_broker.core.errors import Forbidden
@@ -30,7 +31,7 @@ class PutSpace(Input):
 
 
 def _require_oversight(services: Services, caller: Caller) -> None:
-    if caller.key_project or not membership.oversees(services, caller):
+    if caller.key_project or not oversees(services, caller):
         raise Forbidden("Spaces are for an admin who is confined to no user and no project.")
 
 

@@ -3,10 +3,10 @@
 
 -- name: entities
 -- A user's projects share the entities that facts mention, so one of those shows in a project only
--- through a fact that does.
+-- through a fact that does. A space's are in nobody's graph: a key for every user is no member.
 SELECT id, label, properties, user_id, project, agent, created_at, key IS NOT NULL AS from_facts
 FROM entities e
-WHERE CASE
+WHERE NOT starts_with(coalesce(user_id, ''), 'space:') AND CASE
     WHEN %(project)s::text IS NULL THEN true
     WHEN key IS NULL THEN coalesce(project = %(project)s, true)
     ELSE EXISTS (
