@@ -1,4 +1,4 @@
-"""The broker that MCP clients start for themselves, which stops after the last of them."""
+"""The broker that its clients start for themselves, which stops after the last of them."""
 
 import os
 import subprocess
