@@ -86,8 +86,7 @@ release: .venv/.dev
 	$(BIN)/python -m tests.support.release
 
 reference: .venv/.serve
-	$(BIN)/python -m context_broker.runtime.reference > docs/reference/tools.md
-	$(BIN)/python -m context_broker.runtime.client_source $(CLIENT)/generated
+	$(BIN)/python -m generators
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.speed $(ARGS)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.serving import scratch_broker
-from context_broker.runtime import reference
+from generators import outputs
 from tests.support.broker import chatter, said
 
 ROOT = Path(__file__).parents[1]
@@ -17,9 +17,9 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
 
 
-def test_the_tool_reference_is_current():
-    page = (ROOT / "docs/reference/tools.md").read_text()
-    assert page == reference.page(), "run `make reference`"
+def test_the_tool_reference_and_both_clients_are_current():
+    stale = [path.name for path, text in outputs.files().items() if path.read_text() != text]
+    assert stale == [], "run `make reference`"
 
 
 def prose(page):

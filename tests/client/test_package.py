@@ -2,14 +2,10 @@ import pytest
 
 import context_broker
 import context_broker_client
-from context_broker.runtime import client_source
-from tests.support.installed_client import ROOT, SOURCES, install, run_first_example
+from tests.support.installed_client import SOURCES, install, run_first_example
 
 
-def test_the_generated_code_is_current():
-    folder = ROOT / "clients/python/context_broker_client/generated"
-    written = {file.name: file.read_text() for file in folder.glob("*.py")}
-    assert written == client_source.files(), "run `make reference`"
+def test_it_has_the_brokers_version():
     assert context_broker_client.__version__ == context_broker.__version__
 
 

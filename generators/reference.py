@@ -50,7 +50,3 @@ def _section(tool: Tool) -> str:
 
 def page() -> str:
     return "\n".join([_OPENING, *map(_section, CATALOG.tools.values())])
-
-
-if __name__ == "__main__":
-    print(page(), end="")

@@ -1,37 +1,26 @@
-"""The Python client's methods and models, from the tool definitions.
-
-This module imports nothing of the client, so `make reference` works whatever state that is in.
-"""
+"""The Python client's methods and models."""
 
 import json
-import sys
 import textwrap
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
-from context_broker.conversations.new_message import NewMessage
 from context_broker.core.tool import Tool
 from context_broker.core.tool_schemas import Schema, input_schema
 from context_broker.runtime.catalog import CATALOG
+from generators import traits
+from generators.traits import NOTICE, WIDTH
 
-WIDTH = 100
-_NOTICE = "`make reference` writes this from the tool definitions."
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
-# The arguments that ask for a next page. A tool pages by the first that it has.
-_PAGING = ("after_sequence", "before_id", "cursor", "offset")
-# Writes that have no idempotency key, because an id in their arguments does its work.
-_KEYS = {"conv_create_conversation": "conversation_id"}
-_SELF_KEYED = ("conv_create_context_window", "import_records", "import_messages")
 
-_MODELS = f'''"""Each tool's result. {_NOTICE}"""
+_MODELS = f'''"""Each tool's result. {NOTICE}"""
 
 from datetime import datetime
 from typing import Any
 
 from context_broker_client.definitions import Result
 '''
-_METHODS = f'''"""A method for each tool. {_NOTICE}"""
+_METHODS = f'''"""A method for each tool. {NOTICE}"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -49,7 +38,7 @@ class {{name}}(ABC):
     @abstractmethod
     {{define}} _run(self, model: type[R], tool: str, given: dict[str, Any]) -> R: ...
 '''
-_RULES = f'''"""How each tool is repeated and paged. {_NOTICE}"""
+_RULES = f'''"""How each tool is repeated and paged. {NOTICE}"""
 
 from context_broker_client.definitions import Rules
 
@@ -65,7 +54,7 @@ class _Models:
 
     def add_result(self, tool: Tool) -> str:
         schema = tool.output.model_json_schema(mode="serialization")
-        listing = _listing(tool, schema) if _paging(tool) else None
+        listing = traits.listing(tool) if traits.paging(tool) else None
         return self._add(tool, schema, schema.get("$defs", {}), listing)
 
     def _add(self, tool: Tool, schema: Schema, definitions: Schema, listing: str | None) -> str:
@@ -93,7 +82,7 @@ class _Models:
             case {"$ref": str(reference)}:
                 return inner(definitions[reference.rpartition("/")[2]])
             case {"anyOf": list(options)}:
-                return _union(map(inner, options))
+                return traits.union(map(inner, options))
             case {"properties": dict()}:
                 return self._add(tool, schema, definitions, None)
             case {"type": "array"}:
@@ -108,23 +97,10 @@ class _Models:
         return "Any"
 
 
-def _union(kinds: Iterable[str]) -> str:
-    return " | ".join(dict.fromkeys(kinds))
-
-
-def _paging(tool: Tool) -> str | None:
-    return next((name for name in _PAGING if name in tool.input.model_fields), None)
-
-
-def _listing(tool: Tool, schema: Schema) -> str:
-    lists = (name for name, field in schema["properties"].items() if field.get("type") == "array")
-    return str(getattr(tool.output, "listing", None) or next(lists))
-
-
 def _argument_type(schema: Schema) -> str:
     match schema:
         case {"anyOf": list(options)}:
-            return _union(map(_argument_type, options))
+            return traits.union(map(_argument_type, options))
         case {"enum": list(values)}:
             return f"Literal[{', '.join(map(json.dumps, values))}]"
         case {"type": "array"}:
@@ -142,11 +118,10 @@ def _parameters(tool: Tool) -> Iterator[str]:
     schema = input_schema(tool)
     yield from ["self", "*"] if schema["properties"] else ["self"]
     for name, field in schema["properties"].items():
-        is_time = "datetime" in repr(tool.input.model_fields[name].annotation)
-        kind = "str | date" if is_time else _argument_type(field)
+        kind = "str | date" if traits.is_time(tool, name) else _argument_type(field)
         yield f"{name}: {kind}" + ("" if name in schema.get("required", ()) else " | None = None")
-    if issubclass(tool.input, NewMessage):
-        yield "**more: Any"  # A provider's own fields.
+    if traits.takes_providers_fields(tool):
+        yield "**more: Any"
 
 
 def _docstring(paragraphs: list[str], indent: int) -> list[str]:
@@ -178,13 +153,7 @@ def _method(tool: Tool, result: str, *, is_async: bool) -> str:
 
 
 def _rules(tool: Tool) -> str:
-    has_key = "idempotency_key" in tool.input.model_fields
-    given = {
-        "is_repeatable": tool.read_only or tool.name in _SELF_KEYED,
-        "key": "idempotency_key" if has_key else _KEYS.get(tool.name),
-        "paging": _paging(tool),
-    }
-    arguments = ", ".join(f"{name}={value!r}" for name, value in given.items() if value)
+    arguments = ", ".join(f"{name}={value!r}" for name, value in traits.rules(tool).items())
     return f"    {tool.name!r}: Rules({arguments}),\n".replace("'", '"')
 
 
@@ -201,14 +170,9 @@ def files() -> dict[str, str]:
 
     classes = (f"class {name}(Result):\n{body}\n" for name, body in models.bodies.items())
     return {
-        "__init__.py": f'"""{_NOTICE}"""\n',
+        "__init__.py": f'"""{NOTICE}"""\n',
         "models.py": "\n\n".join([_MODELS, *classes]),
         "tools.py": methods("Tools", is_async=False),
         "async_tools.py": methods("AsyncTools", is_async=True),
         "rules.py": "".join([_RULES, *map(_rules, tools), "}\n"]),
     }
-
-
-if __name__ == "__main__":
-    for name, text in files().items():
-        Path(sys.argv[1], name).write_text(text)
