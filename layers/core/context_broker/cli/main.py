@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from context_broker import __version__
+from context_broker.cli.backups import backup, restore
 from context_broker.cli.connect.command import connect
 from context_broker.cli.docs import docs
 from context_broker.cli.doctor import doctor
@@ -26,6 +27,8 @@ app.command()(search)
 app.command()(window)
 app.command("import")(import_)
 app.command()(export)
+app.command()(backup)
+app.command()(restore)
 app.command()(skills)
 app.add_typer(docs, name="docs")
 app.command()(keys)

@@ -87,16 +87,22 @@ def open_broker(
     settings_file: Path | None,
     database_url: str | None,
     graph: GraphCopy | None = None,
+    *,
+    is_idle: bool = False,
 ) -> Iterator[LocalBroker]:
-    """Start everything but the HTTP server, and stop it all on the way out."""
+    """Start everything but the HTTP server, and stop it all on the way out.
+
+    One that `is_idle` runs no jobs, and leaves them for the next.
+    """
     source = SettingsFile(settings_file)
     settings = LiveSettings(source, load, rewrite=source.rewrite)
     models = Models(settings, os.environ.get, has_local=True)
-    models.embedder()  # Starts loading it while the database comes up.
+    if not is_idle:
+        models.embedder()  # Starts loading it while the database comes up.
     with ExitStack() as stack:
         watch: Callable[[], None] = lambda: None  # noqa: E731
         if not database_url:
-            postgres = stack.enter_context(_embedded(data_dir))
+            postgres = stack.enter_context(embedded(data_dir))
             database_url, watch = postgres.url, postgres.ensure_running
         migrate(database_url)
         tokens.load()
@@ -124,13 +130,24 @@ def open_broker(
             watch()
             note_changes(services)
 
-        workers.start(services, tend)
-        stack.callback(workers.stop)
+        if not is_idle:
+            workers.start(services, tend)
+            stack.callback(workers.stop)
         yield LocalBroker(services, workers, servers)
 
 
 @contextmanager
-def _embedded(data_dir: Path) -> Iterator[EmbeddedPostgres]:
+def embedded(data_dir: Path) -> Iterator[EmbeddedPostgres]:
+    with locked(data_dir):
+        postgres = EmbeddedPostgres(data_dir / "postgres")
+        try:
+            yield postgres
+        finally:
+            postgres.stop()
+
+
+@contextmanager
+def locked(data_dir: Path) -> Iterator[None]:
     try:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = FileLock(data_dir / "serve.lock")
@@ -142,10 +159,6 @@ def _embedded(data_dir: Path) -> Iterator[EmbeddedPostgres]:
     except OSError as error:
         raise InvalidSettings(f"Cannot use {data_dir} for data: {error.strerror}.") from None
     try:
-        postgres = EmbeddedPostgres(data_dir / "postgres")
-        try:
-            yield postgres
-        finally:
-            postgres.stop()
+        yield
     finally:
         lock.release()
