@@ -236,3 +236,17 @@ def test_a_rebuild_mends_the_callers_tenant_and_the_operators_mends_all(
 @pytest.mark.parametrize("key", [{"role": "agent"}, {"user_id": "ada"}])
 def test_a_rebuild_needs_an_admin_of_the_whole_tenant(broker, key):
     assert broker.with_key(**key).refusal("graph_rebuild")[0] == 403
+
+
+def test_an_erased_tenant_leaves_the_graph_even_if_that_was_down(neptune_broker, neptune):
+    broker, edge = neptune_broker, {"subject": "user", "predicate": "likes", "object": "tea"}
+    broker.with_key(tenant="other").call("knowledge_add", user_id="al", content="Tea.", **edge)
+    broker.settle()
+    before = neptune.dump()
+    broker.with_key().call("knowledge_add", user_id="al", content="Tea.", **edge)
+    broker.settle()
+    assert neptune.dump() != before != []
+    neptune.failures = ["InternalFailureException"]
+    broker.call("tenant_erase", tenant="acme", confirm="acme")
+    broker.settle()
+    assert neptune.dump() == before

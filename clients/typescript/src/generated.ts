@@ -1794,6 +1794,20 @@ export type UserEraseResult = {
   keys: number;
 };
 
+export type TenantEraseInput = {
+  tenant: string;
+  /** The tenant's name again. */
+  confirm?: string | null | undefined;
+};
+
+export type TenantEraseResult = {
+  conversations: number;
+  messages: number;
+  memories: number;
+  documents: number;
+  keys: number;
+};
+
 export type UpkeepRunInput = {
 };
 
@@ -2087,6 +2101,7 @@ export const RULES: Record<string, Rules> = {
   conv_briefing: {"is_repeatable": true},
   conv_delete: {},
   user_erase: {},
+  tenant_erase: {},
   upkeep_run: {},
   jobs_status: {"is_repeatable": true},
   jobs_retry: {},
@@ -2586,6 +2601,14 @@ export abstract class Tools {
     options?: CallOptions,
   ): Promise<UserEraseResult> {
     return this.call("user_erase", input, options);
+  }
+
+  /** For the operator: erase a tenant, with all its records and keys. It cannot be undone. */
+  tenant_erase(
+    input: TenantEraseInput,
+    options?: CallOptions,
+  ): Promise<TenantEraseResult> {
+    return this.call("tenant_erase", input, options);
   }
 
   /** Queue this tenant's upkeep now: merge duplicates, apply retention, and tidy the graph. */

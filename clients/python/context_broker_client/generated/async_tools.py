@@ -972,6 +972,13 @@ class AsyncTools(ABC):
         """Erase all that a user said and all that is known of them. It cannot be undone."""
         return await self._run(models.ErasedUser, "user_erase", locals())
 
+    async def tenant_erase(self, *, tenant: str, confirm: str | None = None) -> models.ErasedTenant:
+        """For the operator: erase a tenant, with all its records and keys. It cannot be undone.
+
+        confirm: The tenant's name again.
+        """
+        return await self._run(models.ErasedTenant, "tenant_erase", locals())
+
     async def upkeep_run(self) -> models.Queued:
         """Queue this tenant's upkeep now: merge duplicates, apply retention, and tidy the graph."""
         return await self._run(models.Queued, "upkeep_run", locals())

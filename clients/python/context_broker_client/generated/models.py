@@ -948,6 +948,14 @@ class ErasedUser(Result):
     """Their keys, which are revoked."""
 
 
+class ErasedTenant(Result):
+    conversations: int
+    messages: int
+    memories: int
+    documents: int
+    keys: int
+
+
 class Queued(Result):
     queued: bool
 

@@ -33,12 +33,13 @@ _BEYOND_A_PROJECT = {
     "upkeep_run": "it acts on every project",
     "user_erase": "it erases a user from every project",
 }
+_OPERATORS_OWN = ("tenant_erase",)
 
 
 def may_call(caller: Caller, tool: Tool, settings: AccessSettings) -> bool:
     if caller.is_operator:
         return True
-    if caller.key_project and tool.name in _BEYOND_A_PROJECT:
+    if tool.name in _OPERATORS_OWN or (caller.key_project and tool.name in _BEYOND_A_PROJECT):
         return False
     role = settings.roles.get(caller.role)
     return (
@@ -51,6 +52,8 @@ def may_call(caller: Caller, tool: Tool, settings: AccessSettings) -> bool:
 def require_access(caller: Caller, tool: Tool, settings: AccessSettings) -> None:
     if caller.key_project and (reason := _BEYOND_A_PROJECT.get(tool.name)):
         raise Forbidden(f"{tool.name}: {reason}. Use a key that is not confined to a project.")
+    if tool.name in _OPERATORS_OWN and not caller.is_operator:
+        raise Forbidden(f"Only the operator may call {tool.name}. Use the operator's key.")
     if not may_call(caller, tool, settings):
         raise Forbidden(
             f"The role '{caller.role}' may not call {tool.name}. Use a key whose role has "

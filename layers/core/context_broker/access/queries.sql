@@ -32,10 +32,25 @@ WHERE IN_SCOPE AND user_id = %(user)s
 RETURNING id::text;
 
 -- name: any_key
-SELECT FROM keys LIMIT 1;
+-- The marks here and below are those of conversations/tombstones.py.
+SELECT FROM keys UNION ALL
+SELECT FROM tombstones JOIN tenants USING (tenant)
+WHERE tenant = 'default' AND mark = keyed(secret, 'keys')
+LIMIT 1;
 
 -- name: found_tenant
-INSERT INTO tenants (tenant) VALUES (%(tenant)s) ON CONFLICT DO NOTHING;
+-- Gives a row if the tenant was erased. Only a new key brings such a one back.
+WITH absent AS (
+    SELECT EXISTS (
+        SELECT FROM tombstones JOIN tenants USING (tenant)
+        WHERE tenant = 'default' AND mark = keyed(secret, 'tenant ' || %(tenant)s::text)
+    ) AS is_erased
+    WHERE NOT EXISTS (SELECT FROM tenants WHERE tenant = %(tenant)s::text)
+), founded AS (
+    INSERT INTO tenants (tenant) SELECT %(tenant)s::text FROM absent WHERE NOT is_erased
+    ON CONFLICT DO NOTHING
+)
+SELECT FROM absent WHERE is_erased;
 
 -- name: add_requests
 -- A part of the next statement. A subject's minute starts with its first request.

@@ -7,7 +7,7 @@ from context_broker.access.issuer import issuer_at
 from context_broker.access.keys import SQL
 from context_broker.access.settings import SignIn
 from context_broker.core import limits
-from context_broker.core.caller import DEFAULT_TENANT, Caller, Scope, person
+from context_broker.core.caller import DEFAULT_TENANT, DEPLOYMENT, Caller, person
 from context_broker.core.errors import Forbidden, Unauthenticated, Unavailable
 from context_broker.core.text import clean
 from context_broker.db.database import Database
@@ -44,7 +44,8 @@ def identify(db: Database, token: str, settings: SignIn) -> Caller:
     if settings.tenant_claim:
         tenant = _name(claims, settings.tenant_claim)
     with suppress(Unavailable):  # The token itself says who calls.
-        db.run(Scope(tenant, user), SQL["found_tenant"])
+        if db.rows(DEPLOYMENT, SQL["found_tenant"], {"tenant": tenant}):
+            raise Forbidden("The token's tenant was erased. The operator's key_create restarts it.")
     return Caller(
         tenant,
         role,

@@ -13,12 +13,18 @@ from context_broker.conversations.erasure import Erasure
 from context_broker.db.database import Session, as_json, queries
 
 SQL = queries(__package__, "tombstones.sql")
+# Says that the broker has had keys, once those have gone with their tenant.
+OF_KEYS = "keys"
 
 
 class Tombstone(NamedTuple):
     erased_at: datetime
     # The tenant's newest event once the erasure was done.
     event: int
+
+
+def of_tenant(tenant: str) -> str:
+    return f"tenant {tenant}"
 
 
 def of_user(user: str) -> str:

@@ -185,6 +185,10 @@ class Database:
             raise DatabaseFault(problem) from None
         except psycopg.errors.ProgramLimitExceeded:
             raise TooLarge("A value is too long for the database to index. Shorten it.") from None
+        except psycopg.errors.ForeignKeyViolation as error:
+            if not (error.diag.constraint_name or "").endswith("_tenant_fkey"):
+                raise
+            raise DatabaseFault("The tenant has just been erased.") from None
         except psycopg.errors.QueryCanceled:
             log.warning("The database stopped a statement that took too long.")
             raise DatabaseFault("The database took too long. Ask for less, or try again.") from None

@@ -14,8 +14,9 @@ REQUESTS = JobKind(
 )
 
 CAPABILITY = Capability(
-    tools=["erasure.tools:conv_delete", "erasure.tools:user_erase"],
-    jobs={REQUESTS.name: REQUESTS},
+    tools=["erasure.tools:conv_delete", "erasure.tools:user_erase", "erasure.tenants:tenant_erase"],
+    jobs={REQUESTS.name: REQUESTS, "graph_erasure": "erasure.tenants:CLEARING"},
+    upkeep=["erasure.tenants:sweep"],
     after_messages=[REQUESTS.name],
     tending=[
         "erasure.retention:expire_messages",
