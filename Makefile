@@ -21,8 +21,10 @@ MEM0 := .venv/mem0/bin/python
 MEM0_VERSION := 2.2.1
 EMULATOR := .venv/emulator/bin/ministack
 ADAPTERS := .venv/adapters/bin
+TYPESCRIPT := clients/typescript
+TSC := $(TYPESCRIPT)/node_modules/.bin/tsc
 
-# Node comes from the environment too, for the CDK.
+# Node comes from the environment too, for the CDK and the TypeScript client.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export CDK_DISABLE_CLI_TELEMETRY := true
 
@@ -36,11 +38,11 @@ export CDK_DISABLE_CLI_TELEMETRY := true
 serve: .venv/.serve
 	@exec $(BIN)/context-broker serve $(ARGS)
 
-test: .venv/.dev $(CDK) $(EMULATOR)
+test: .venv/.dev $(CDK) $(EMULATOR) $(TSC)
 	$(BIN)/python -m tests.support.browser
 	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
-test-localstack: .venv/.dev $(CDK)
+test-localstack: .venv/.dev $(CDK) $(TSC)
 	CONTEXT_BROKER_TEST_AWS_URL=$(or $(URL),http://127.0.0.1:4566) $(BIN)/pytest tests/aws $(ARGS)
 
 test-codex: .venv/.dev $(CODEX)
@@ -71,12 +73,13 @@ deploy: .venv/.deploy $(CDK)
 smoke: .venv/.deploy
 	@$(BIN)/python -m infra.smoke "$(URL)"
 
-lint: .venv/.dev
+lint: .venv/.dev $(TSC)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/deptry layers/core clients/python
+	$(TSC) --noEmit --project $(TYPESCRIPT)
 
 format: .venv/.dev
 	$(BIN)/ruff format .
@@ -169,6 +172,10 @@ $(UV):
 
 $(CDK): | .venv/.deploy
 	$(BIN)/npm install --silent --no-audit --no-fund --prefix .venv/cdk aws-cdk@$(CDK_VERSION)
+
+$(TSC): $(TYPESCRIPT)/package-lock.json | .venv/.dev
+	$(BIN)/npm ci --silent --no-audit --no-fund --ignore-scripts --include=dev --prefix $(TYPESCRIPT)
+	@touch $@
 
 $(CONFORMANCE): | .venv/.dev
 	$(BIN)/npm install --silent --no-audit --no-fund --prefix .venv/conformance \

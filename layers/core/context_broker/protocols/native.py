@@ -45,4 +45,6 @@ def _is_claudes_thinking(part: Any) -> bool:
             return True
         case {"type": "reasoning_content", "reasoning_content": {"signature": _} | {"data": _}}:
             return True  # LangChain, for Bedrock
+        case {"type": "reasoning", "providerOptions": {"anthropic": _} | {"bedrock": _}}:
+            return True  # Vercel's AI SDK
     return thinking.is_bound(part)
