@@ -95,6 +95,7 @@ def test_what_was_erased_since_is_erased_again_and_nothing_else(tmp_path):
             acme.conversation(said(f"{user} plays the oboe."), user_id=user)
         acme.call("user_erase", user_id="dee")
         acme.conversation(said("dee came back to the oboe."), user_id="dee")
+        broker.with_key("gone").conversation(said("Quokka zero."))
         whole = broker.conversation(said("Quokka one."), user_id="eve")
         part = broker.conversation(
             said("Quokka two.", "I live in Lund. I love jazz."), user_id="eve"
@@ -106,6 +107,7 @@ def test_what_was_erased_since_is_erased_again_and_nothing_else(tmp_path):
         broker.settle()
         run("backup", file, "--data-dir", old)
 
+        broker.call("tenant_erase", tenant="gone", confirm="gone")
         broker.call("user_erase", user_id="ben")
         broker.call("conv_delete", conversation_id=whole)
         broker.call(

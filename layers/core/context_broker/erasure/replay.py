@@ -10,7 +10,15 @@ from uuid import UUID
 from context_broker.conversations import forgetting, tombstones
 from context_broker.conversations.forgetting import Forgetting, sentences_of
 from context_broker.core import limits
-from context_broker.core.caller import DEFAULT_TENANT, DEPLOYMENT, EVERY, SPACE, Caller, Scope
+from context_broker.core.caller import (
+    DEFAULT_TENANT,
+    DEPLOYMENT,
+    EVERY,
+    OPERATOR,
+    SPACE,
+    Caller,
+    Scope,
+)
 from context_broker.core.errors import InvalidInput, NotFound
 from context_broker.core.services import Services
 from context_broker.db.database import Database, Session, queries
@@ -48,8 +56,13 @@ class Replay:
         )
         if not ours.items() & theirs.items():
             raise InvalidInput("--erasures-from: that is another broker's data.")
-        for tenant in ours:
-            if ours[tenant] != theirs.get(tenant):
+        with later.connect(Scope(DEFAULT_TENANT, EVERY)) as keeper:
+            ended = tombstones.find(keeper, map(tombstones.of_tenant, ours))
+        for tenant, created_at in ours.items():
+            if (laid := ended.get(tombstones.of_tenant(tenant))) and laid.erased_at > created_at:
+                self._call(DEFAULT_TENANT, "tenants", "tenant_erase", tenant=tenant, confirm=tenant)
+                continue
+            if created_at != theirs.get(tenant):
                 self.warnings.append(f"--erasures-from knows nothing of the tenant '{tenant}'.")
                 continue
             scope = Scope(tenant, EVERY)
@@ -114,7 +127,7 @@ class Replay:
             if sentence not in text_of(left[id_])
         ]
         given, learnt = deleted("guidance", "guidance"), deleted("trace", "traces")
-        with change_by(Caller(own.tenant, "admin"), self.services) as change:
+        with change_by(Caller(own.tenant, OPERATOR), self.services) as change:
             forgetting.request(change.tx, self.services, sentences)
             ledger.forget(change, facts)
             guidance.delete(change, given)
@@ -134,7 +147,7 @@ class Replay:
 
     def _run(self, tenant: str, name: str, /, **arguments: Any) -> Any:
         tool = self.services.catalog.tools[name]
-        return tool.run(tool.input(**arguments), Caller(tenant, "admin"), self.services)
+        return tool.run(tool.input(**arguments), Caller(tenant, OPERATOR), self.services)
 
 
 def _ids(session: Session, table: str) -> set[UUID]:

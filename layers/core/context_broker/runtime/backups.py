@@ -44,6 +44,8 @@ def back_up(data_dir: Path, file: Path) -> None:
         raise InvalidInput(f"{data_dir} holds no database. Name the broker's --data-dir.")
     if file.exists():
         raise InvalidInput(f"{file} exists already. Choose another name, or delete it.")
+    if not file.parent.is_dir():
+        raise InvalidInput(f"There is no folder {file.parent}.")
     with ExitStack() as stack:
         draft = Path(stack.enter_context(_scratch(file.parent))) / DUMP
         url = serving_url(data_dir / "postgres") or stack.enter_context(embedded(data_dir)).url
@@ -71,6 +73,8 @@ def restore(
     source: Path, data_dir: Path, config: Path | None, later: Sequence[Path], users: Sequence[str]
 ) -> dict[str, Any]:
     """All is done in a draft, which takes the database's name last."""
+    for path in (source, *later):
+        path.stat()
     with locked(data_dir):
         if (data_dir / "postgres").exists():
             raise InvalidInput(f"{data_dir} has a database already. Restore to a new --data-dir.")
