@@ -173,6 +173,10 @@ audit:
   path: # for jsonl; the default is audit.jsonl in the data directory, and on AWS it is the log
   retention_days: 90 # in the database
 
+usage:
+  retention_days: 400
+  prices: {} # dollars a million tokens: {"llama*": {input: 0.2, output: 0.6, cache_read: 0.02}}
+
 http:
   keyless: auto # on loopback, no key is needed until one is made; or true, or false
   allowed_origins: [] # pages that may call with no key, such as http://localhost:3000

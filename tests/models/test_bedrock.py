@@ -46,7 +46,7 @@ def llm(bedrock, **settings):
 
 
 def chat(model, messages, hangup=None, **body):
-    list(model.chat(body | {"messages": messages}, reply := Reply(), hangup or Hangup(), max))
+    list(model.chat(body | {"messages": messages}, reply := Reply(), hangup or Hangup(), len))
     return reply
 
 

@@ -1085,3 +1085,26 @@ class AsyncTools(ABC):
     async def providers_check(self) -> models.ProviderChecks:
         """Make one small call to each configured model, and check the size of the embeddings."""
         return await self._run(models.ProviderChecks, "providers_check", locals())
+
+    async def usage_get(
+        self,
+        *,
+        group_by: Sequence[Literal["tenant", "user", "agent", "conversation", "day", "model", "purpose"]] | None = None,
+        user_id: str | None = None,
+        conversation_id: str | UUID | None = None,
+        message_id: str | UUID | None = None,
+        correlation_id: str | None = None,
+        date_from: str | date | None = None,
+        date_to: str | date | None = None,
+        limit: int | None = None,
+        offset: int | None = None,
+    ) -> models.UsageReport:
+        """Add up the tokens and cost of calls to models. The operator sees every tenant's.
+
+        group_by: With none, one row has the total.
+        message_id: A proxied reply: the calls of its turn.
+        correlation_id: The calls of one request.
+        date_from: ISO 8601. Days are in UTC.
+        offset: Results to skip.
+        """
+        return await self._run(models.UsageReport, "usage_get", locals())

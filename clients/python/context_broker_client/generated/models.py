@@ -1104,3 +1104,38 @@ class Check(Result):
 
 class ProviderChecks(Result):
     checks: dict[str, Check]
+
+
+class UsageRow(Result):
+    tenant: str | None = None
+    user_id: str | None = None
+    agent: str | None = None
+    conversation_id: str | None = None
+    day: str | None = None
+    model: str | None = None
+    purpose: str | None = None
+    requests: int
+    """Calls to a model. One turn may take several."""
+    input_tokens: int
+    """The cache's reads and writes included."""
+    cached_input_tokens: int
+    cache_write_tokens: int
+    output_tokens: int
+    memory_tokens: int
+    """What memory added, once for each turn."""
+    cost: float | None = None
+    """In US dollars. Null if any call has no known price."""
+    known_cost: float
+    """Of the calls that have a price."""
+    unpriced_requests: int
+    estimated_requests: int
+    """Calls that the provider did not fully count."""
+
+
+class UsageReport(Result):
+    has_more: bool
+    """Whether more follow this page."""
+    rows: list[UsageRow]
+
+    def listed(self) -> list[UsageRow]:
+        return self.rows

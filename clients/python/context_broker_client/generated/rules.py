@@ -71,4 +71,5 @@ RULES = {
     "metrics_get": Rules(is_repeatable=True),
     "overview_get": Rules(is_repeatable=True, paging="offset"),
     "providers_check": Rules(is_repeatable=True),
+    "usage_get": Rules(is_repeatable=True, paging="offset"),
 }

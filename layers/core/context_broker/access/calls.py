@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import Any
+from uuid import UUID
 
 from pydantic import ValidationError
 
@@ -82,7 +83,7 @@ def run_tool(services: Services, tool: Tool, arguments: Any, caller: Caller) -> 
     try:
         require_access(caller, tool, settings)
         request = _validated(tool, arguments)
-        result = tool.run(request, caller, services).fitted(caller)
+        result = tool.run(request, caller, _charging(services, caller, request)).fitted(caller)
         reply = result.__pydantic_serializer__.to_json(result)
         outcome = "tool_error" if result.is_failure else outcome
         return b"\n".join([reply, _text(request, result).encode()]) if caller.wants_text else reply
@@ -101,6 +102,13 @@ def run_tool(services: Services, tool: Tool, arguments: Any, caller: Caller) -> 
         log.log(
             level, "%s: %s in %.1f ms (%s)", name, outcome, seconds * 1e3, caller.correlation_id
         )
+
+
+def _charging(services: Services, caller: Caller, request: Input) -> Services:
+    """Calls to models are for the user and the conversation that the arguments name."""
+    user, named = vars(request).get("user_id"), vars(request).get("conversation_id")
+    conversation = named if isinstance(named, UUID) else None
+    return services.charging(caller, user_id=user, conversation_id=conversation)
 
 
 def _text(request: Input, result: Output) -> str:

@@ -19,6 +19,7 @@ from context_broker.core.text import Json
 from context_broker.imperator.completions import IMPERATOR
 from context_broker.models.port import ProviderError
 from context_broker.models.prompts import require_tokens
+from context_broker.models.usage import Usage
 
 
 def model_list(services: Services) -> Json:
@@ -76,7 +77,7 @@ def passed_through(path: str, call: Call) -> Json:
         [reply] = provider.send(path, body, headers, call.hangup, call.reply_headers.update)
     except ProviderError as error:
         raise failure_of(error, verbatim=True) from None
-    match reply:
-        case {"usage": {"prompt_tokens": int(read)}}:
-            services.meter.model_call(caller.tenant, "chat", read, 0)
+    if "usage" in reply or path == "embeddings":
+        usage = Usage.of_texts(reply.get("usage"), [str(body.get("input"))])
+        services.charging(caller).counter("chat", provider, body["model"])(usage)
     return reply

@@ -42,6 +42,7 @@ class Answer(NamedTuple):
 
 
 def answer(services: Services, caller: Caller, request: ChatRequest, hangup: Hangup) -> Answer:
+    services = services.charging(caller)
     if request.is_transparent:
         provider = upstreams.behind_memory(services, caller, request.protocol.upstream)
         upstreams.require_allowed(services, model := request.model)
@@ -118,7 +119,9 @@ def placed(
     if request.stores and not may_store(services, caller):
         request = replace(request, stores=False)
     searches = isinstance(section, ImperatorOptions)
-    return place(services, caller, request, named, searches=searches), recipe
+    position = place(services, caller, request, named, searches=searches)
+    turn = {"conversation_id": position.conversation_id, "message_id": position.pending}
+    return replace(position, services=services.charging(caller, **turn)), recipe
 
 
 def headers_for(
@@ -129,9 +132,7 @@ def headers_for(
     if planner and plan:
         headers["X-Context-Tokens"] = str(plan.body.tokens)
         new = planner.new_checkpoint(plan)
-        first = plan.depth + len(plan.turns) - len(position.request.current)
-        added = [*filter(None, [new]), *(each for each in plan.insertions if each.depth >= first)]
-        headers["X-Memory-Tokens"] = str(sum(each.memory_tokens for each in added))
+        headers["X-Memory-Tokens"] = str(planner.memory_tokens(plan))
         if new and new.cuts_current_turn:
             warnings.append((CUT if position.stores else CUT_UNSTORED).format(new.room))
         has_thought = new and any(map(thinking.signature_in, position.request.items))

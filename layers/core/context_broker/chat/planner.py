@@ -71,6 +71,12 @@ class Planner:
     def new_checkpoint(self, plan: Plan) -> Checkpoint | None:
         return None if self.earlier and plan.checkpoint in self.earlier.records else plan.checkpoint
 
+    def memory_tokens(self, plan: Plan) -> int:
+        """What memory adds to this turn."""
+        first = plan.depth + len(plan.turns) - len(self.position.request.current)
+        added = [self.new_checkpoint(plan), *(i for i in plan.insertions if i.depth >= first)]
+        return sum(each.memory_tokens for each in added if each)
+
     def note(self, plan: Plan) -> Note:
         caller, turns, is_stored = self.position.caller, plan.turns, self._stored.is_needed
         whole = turns[plan.first_whole :]

@@ -15,15 +15,9 @@ from context_broker.chat.upstreams import Upstream, failure_of
 from context_broker.chat.writer import Entry
 from context_broker.core.errors import DatabaseFault, as_broker_error
 from context_broker.core.text import Json
-from context_broker.models.port import (
-    OVERFLOW,
-    Comment,
-    Done,
-    Hangup,
-    Parts,
-    ProviderError,
-    Relayed,
-)
+from context_broker.models.port import OVERFLOW, Comment, Hangup, Parts, ProviderError, Relayed
+from context_broker.models.relay import relay
+from context_broker.models.usage import Usage
 from context_broker.protocols import thinking, wire
 from context_broker.protocols.media import media_in
 from context_broker.protocols.plan import Insertion, Plan
@@ -35,7 +29,6 @@ log = logging.getLogger(__name__)
 # Each overflow that names no limit about halves the request.
 MOST_ATTEMPTS = 8
 MALFORMED = "The provider's reply is not in the format of this protocol. Check its base_url."
-BROKE_OFF = "The provider's reply broke off before its end."
 # It has done its work here, and is the only field of a client's that is ever dropped.
 _USER = "user"
 
@@ -53,6 +46,7 @@ class Proxy:
     _rounds: list[Json] = field(default_factory=list)
     _seals: dict[str, Seal] = field(default_factory=dict)
     _attempts: int = 0
+    _is_counted: bool = False
 
     def __post_init__(self) -> None:
         self.position = self.planner.position
@@ -188,27 +182,14 @@ class Proxy:
         return self._planned(lambda: self.planner.fitted(plan, may_offer=self._may_offer))
 
     def _exchange(self, body: Json, tokens: int) -> Parts:
-        request, reader = self.request, self.reader
+        def estimate() -> tuple[int, int]:
+            return tokens, wire.cost_as_sent(self.reader.items())
+
         body = {"model": self.planner.model} | body
-        sent = self.upstream.send(request, body, self.hangup, self._pass_back)
-        try:
-            with closing(sent):
-                for part in sent:
-                    if isinstance(part, Comment):
-                        yield part
-                        continue
-                    try:
-                        passed = reader.end() if isinstance(part, Done) else reader.feed(part)
-                    except (AttributeError, LookupError, TypeError, ValueError):
-                        raise ProviderError(MALFORMED) from None
-                    yield from map(self._as_asked, passed)
-            if not reader.is_finished:
-                raise ProviderError(BROKE_OFF if request.streams else MALFORMED)
-        except ProviderError:
-            if not reader.is_finished or body.get("n") not in (None, 1):
-                raise  # Otherwise the reply is whole, and at most its usage was lost.
-        finally:
-            self._count(tokens)
+        sent = self.upstream.send(self.request, body, self.hangup, self._pass_back)
+        with closing(relay(body, sent, self.reader, self._count, estimate, MALFORMED)) as parts:
+            for part in parts:
+                yield part if isinstance(part, Comment) else self._as_asked(part)
 
     def _as_asked(self, part: Json) -> Json:
         asked = stored.as_asked(self.request, self.reader.own_tool)
@@ -247,12 +228,12 @@ class Proxy:
         is_precedent = self.reader.is_finished or self._attempts == 1
         return Sent(plan, note, self.planner.earlier, rounds, seals, is_precedent)
 
-    def _count(self, tokens: int) -> None:
-        """By our own tokenizer where the provider reports nothing, or a cap would never be met."""
-        position, (read, written) = self.position, self.reader.tokens()
-        if read or (items := self.reader.items()):
-            used = (read, written) if read else (tokens, wire.cost_as_sent(items))
-            position.services.meter.model_call(position.caller.tenant, "chat", *used)
+    def _count(self, usage: Usage) -> None:
+        """Memory is added once, however many rounds send it."""
+        services, url = self.position.services, self.upstream.provider.public_url
+        added = self.planner.memory_tokens(self.plan) if self.plan and not self._is_counted else 0
+        services.usage.add(services, "chat", url, self.planner.model, usage, added)
+        self._is_counted = True
 
     def _pass_back(self, headers: Mapping[str, str]) -> None:
         self.headers = dict(headers)

@@ -32,7 +32,9 @@ def entry_for(position: Position, reply: Turn, aliases: Sequence[str] = (), **fi
     except InvalidInput as error:
         raise Relayed(f"The llm provider's reply is not valid. {error.message}", 502) from None
     names = [clean(alias) for alias in aliases if 0 < len(alias) <= limits.NAME_CHARS]
-    return Entry(message, digest(reply), position.history.key_of_reply(reply), names or None)
+    entry = Entry(message, digest(reply), position.history.key_of_reply(reply), names or None)
+    # The turn's usage has been filed under this id.
+    return replace(entry, id=position.pending or entry.id)
 
 
 def settle(position: Position, reply: Entry | None, sent: Sent | None = None) -> None:

@@ -16,6 +16,7 @@ from context_broker.cli.search import search
 from context_broker.cli.serve import serve
 from context_broker.cli.skills import skills
 from context_broker.cli.transfer import export, import_
+from context_broker.cli.usage import usage
 from context_broker.cli.window import window
 
 # A traceback's locals would show users' text and keys.
@@ -33,6 +34,7 @@ app.command()(skills)
 app.add_typer(docs, name="docs")
 app.command()(keys)
 app.command()(jobs)
+app.command()(usage)
 app.command()(doctor)
 
 

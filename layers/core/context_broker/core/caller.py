@@ -3,8 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from enum import Enum, IntEnum
-from uuid import uuid4
+from typing import NamedTuple
+from uuid import UUID, uuid4
 
 from context_broker.core import limits
 from context_broker.core.errors import Forbidden, InvalidInput
@@ -88,6 +90,10 @@ class Caller:
         """For keys, jobs and figures, which the operator sees of every tenant."""
         return DEPLOYMENT if self.is_operator and self.user is None else self.scope
 
+    def as_payer(self) -> "Payer":
+        whose = self.user, self.agent, self.key_project or self.project
+        return Payer(self.tenant, datetime.now(UTC), self.correlation_id, *whose)
+
     def scope_for(self, user: str | None) -> Scope:
         """Its scope, narrowed by a `user_id` argument."""
         return replace(self, user=self.user_for(user)).scope
@@ -97,6 +103,20 @@ class Caller:
         if requested and requested != self.user and not _NAMEABLE.fullmatch(requested):
             person("user_id", requested)
         return narrow("user_id", self.user, requested)
+
+
+class Payer(NamedTuple):
+    """Whom a request's or a job's calls to models are for."""
+
+    tenant: str
+    # When that work began. Its usage does not name what has been erased since.
+    since: datetime
+    correlation_id: str | None = None
+    user_id: str | None = None
+    agent: str | None = None
+    project: str | None = None
+    conversation_id: UUID | None = None
+    message_id: UUID | None = None
 
 
 def person(name: str, user: str | None) -> str | None:

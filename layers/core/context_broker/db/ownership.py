@@ -52,7 +52,7 @@ _DECLARED = {
     Owned(by_user=True, or_space=True): ("libraries",),
     Owned(by_user=True, in_project=InProject.NONE): ("broker_audit_log",),
     Owned(by_user=True, in_project=InProject.OWN): (
-        *("conversations", "keys", "project_claims", "relationships"),
+        *("conversations", "keys", "project_claims", "relationships", "model_usage"),
     ),
     Owned(by_user=True, or_space=True, in_project=InProject.OWN): (
         *("facts", "statements", "documents"),

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import orjson
 
@@ -148,7 +147,7 @@ class Imperator:
     def _said(self, model: LanguageModel, body: Json) -> Generator[str, None, Reply]:
         services, gap = self.position.services, "\n\n" * self.has_spoken
         defaults = {"temperature": ChatSettings.of(services).tuning.imperator_temperature}
-        count = partial(services.meter.model_call, self.position.caller.tenant, "chat")
+        count = services.counter("chat", model.provider, model.name)
         with closing(model.respond(body, defaults, self.hangup, count)) as texts:
             while True:
                 try:

@@ -47,7 +47,7 @@ def summon(services: Services, caller: Caller, request: ChatRequest, hangup: Han
     require_access(caller, services.catalog.tool("imperator_chat"), settings)
     if settings.llm.model:
         require_tokens(services, caller.tenant)
-    owner = asker(caller)
+    services, owner = services.charging(caller), asker(caller)
     if is_anothers(services, caller, request):
         owner, request = caller, replace(request, stores=False)
     return Imperator(*placed(services, owner, request, settings.imperator, None), hangup, caller)

@@ -7,8 +7,10 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from uuid import UUID
 
-from context_broker.core.caller import DEPLOYMENT, EVERY, Scope
+from context_broker.core.caller import DEPLOYMENT, EVERY, Payer, Scope
 from context_broker.core.errors import (
     BadModelOutput,
     BrokerError,
@@ -94,6 +96,14 @@ def run(services: Services, ref: JobRef) -> Outcome:
         services.locks.release(ref.tenant, lock, token)
 
 
+def _payer(ref: JobRef) -> Payer:
+    """Most jobs have a conversation as their subject, which says whose they are."""
+    payer = Payer(ref.tenant, datetime.now(UTC), ref.correlation_id or None)
+    with suppress(ValueError):
+        return payer._replace(conversation_id=UUID(ref.subject))
+    return payer
+
+
 @contextmanager
 def _renewing(
     services: Services, job: Job, lock: str, token: str, seconds: float
@@ -128,7 +138,7 @@ class _Attempt:
         try:
             if self.claim.attempts > tuning.max_retries + 1 and not self.claim.dead:
                 raise Unavailable("Every worker that took this job stopped before finishing it.")
-            more = self.kind.handle(job, replace(self.services, job=job))
+            more = self.kind.handle(job, replace(self.services, job=job, payer=_payer(self.ref)))
         except Superseded:
             outcome = "superseded"
             return None

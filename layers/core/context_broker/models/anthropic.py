@@ -7,9 +7,10 @@ from itertools import groupby
 from urllib.parse import urlsplit
 
 from context_broker.core.text import Json
-from context_broker.models.port import Hangup, Parts
+from context_broker.models.port import Hangup, Parts, Tally
 from context_broker.models.remote import RemoteProvider, context_size
 from context_broker.models.settings import Endpoint
+from context_broker.models.usage import Usage
 
 ADDRESS = "https://api.anthropic.com"
 VERSION = "2023-06-01"
@@ -34,7 +35,7 @@ class Anthropic(RemoteProvider):
 
     def __init__(self, section: str, settings: Endpoint, key: str | None) -> None:
         super().__init__(section, settings, key)
-        self.url = f"{(settings.base_url or ADDRESS).removesuffix('/v1')}/v1"
+        self.url = self.public_url = f"{(settings.base_url or ADDRESS).removesuffix('/v1')}/v1"
         self.lacks_key = urlsplit(self.url).hostname == urlsplit(ADDRESS).hostname and not key
 
     def headers(self) -> Mapping[str, str]:
@@ -112,6 +113,7 @@ def _chunks(part: Json, blocks: dict[int, Json], usage: Json) -> Iterator[Json]:
     match part:
         case {"type": "message_start"}:
             usage |= part["message"].get("usage") or {}
+            yield Tally(usage)
         case {"type": "content_block_start", "index": index}:
             blocks[index] = dict(part["content_block"])
         case {"type": "content_block_delta", "index": index, "delta": delta}:
@@ -142,8 +144,5 @@ def _ending(blocks: list[Json], reason: str, usage: Json, text: str) -> Json:
         "tool_calls": calls,
         BLOCKS: [block for block in blocks if calls and block.get("text") != ""],
     }
-    read = sum(n for name, n in usage.items() if name.endswith("input_tokens") and n)
-    written = usage.get("output_tokens") or 0
-    counts = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
     choice = {"delta": said, "finish_reason": _FINISH_REASONS.get(reason, "stop")}
-    return {"choices": [choice], "usage": counts}
+    return {"choices": [choice], "usage": Usage.read(usage).as_chat_completions()}

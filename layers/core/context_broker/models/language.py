@@ -4,20 +4,20 @@ import re
 from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from context_broker.core import tokens
 from context_broker.core.errors import ModelRefused
 from context_broker.core.text import Json
 from context_broker.models.habits import REPLY_LIMITS, Habits
 from context_broker.models.port import Hangup, Parts, Provider, ProviderError
+from context_broker.models.relay import relay
 from context_broker.models.reply import Reply, answer_so_far, without_reasoning
+from context_broker.models.usage import Count, uncounted
 
-# Told the tokens that a call read and wrote.
-UsageCounter = Callable[[int, int], None]
 # Given each request just before it is sent. It returns what to send, or raises.
 Admit = Callable[[Json], Json]
 MALFORMED = "The llm provider's reply is not in OpenAI's format. Check llm.base_url."
-BROKE_OFF = "The llm provider's reply broke off before its end."
 # Every model in use reads this much, so a smaller request need not ask its size.
 SMALL_CONTEXT = 2_048
 # A model's own tokenizer and template count differently from ours.
@@ -47,27 +47,13 @@ class LanguageModel:
     def context_length(self) -> int | None:
         return self.provider.context_length(self.name)
 
-    def chat(self, body: Json, reply: Reply, hangup: Hangup, count: UsageCounter) -> Parts:
+    def chat(self, body: Json, reply: Reply, hangup: Hangup, count: Count) -> Parts:
         """The provider's parts, each added to `reply` on its way."""
-        try:
-            with closing(self.provider.chat(body | {"model": self.name}, hangup)) as parts:
-                for part in parts:
-                    try:
-                        reply.add(part)
-                    except (AttributeError, TypeError):
-                        raise ProviderError(MALFORMED) from None
-                    yield part
-            if not reply.finish_reason:
-                raise ProviderError(BROKE_OFF if body.get("stream") else MALFORMED)
-        except ProviderError:
-            if not reply.finish_reason or body.get("n") not in (None, 1):
-                raise  # Otherwise the reply is whole, and at most its usage was lost.
-        finally:
-            if reply.texts:
-                count(*_usage(body, reply))
+        parts = self.provider.chat(body | {"model": self.name}, hangup)
+        return relay(body, parts, reply, count, partial(_estimate, body, reply), MALFORMED)
 
     def respond(
-        self, body: Json, defaults: Json, hangup: Hangup, count: UsageCounter, admit: Admit = dict
+        self, body: Json, defaults: Json, hangup: Hangup, count: Count, admit: Admit = dict
     ) -> Generator[str, None, Reply]:
         """A request of the broker's own, asked again in another form for as long as that may help.
 
@@ -101,7 +87,7 @@ class LanguageModel:
         return reply
 
     def _spoken(
-        self, body: Json, reply: Reply, hangup: Hangup, count: UsageCounter
+        self, body: Json, reply: Reply, hangup: Hangup, count: Count
     ) -> Generator[str, None, bool]:
         """A stream's text as it comes, from where any reasoning ends. Says if there was any."""
         told, has_spoken = 0, False
@@ -127,7 +113,7 @@ class LanguageModel:
         *,
         max_tokens: int,
         temperature: float,
-        count: UsageCounter = lambda read, written: None,
+        count: Count = uncounted,
         admit: Admit = dict,
         hangup: Hangup | None = None,
     ) -> Completion:
@@ -174,10 +160,7 @@ def _result(texts: Generator[str, None, Reply]) -> Reply:
             return reply
 
 
-def _usage(body: Json, reply: Reply) -> tuple[int, int]:
-    """By our own tokenizer where the provider reports none, or a cap would never be met."""
-    read, written = reply.usage.get("prompt_tokens"), reply.usage.get("completion_tokens")
-    if isinstance(read, int) and isinstance(written, int) and read:
-        return read, written
-    read = sum(tokens.count(str(each.get("content") or "")) for each in body["messages"])
-    return read, tokens.count(reply.text)
+def _estimate(body: Json, reply: Reply) -> tuple[int, int]:
+    sent = [*(each.get("content") or "" for each in body["messages"]), *body.get("tools", ())]
+    said = [reply.text, *reply.calls]
+    return sum(tokens.count(str(each)) for each in sent), tokens.count("".join(map(str, said)))

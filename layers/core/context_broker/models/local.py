@@ -17,6 +17,7 @@ from context_broker.core.errors import ProviderFailed
 from context_broker.core.text import Json
 from context_broker.models.port import Provider, TextKind
 from context_broker.models.settings import Endpoint
+from context_broker.models.usage import Count, uncounted
 
 log = logging.getLogger(__name__)
 
@@ -147,7 +148,9 @@ class LocalEmbedder(Provider):
         self._next_try: float | None = 0
         self._load_if_due()
 
-    def embed(self, texts: Sequence[str], kind: TextKind) -> NDArray[np.float32]:
+    def embed(
+        self, texts: Sequence[str], kind: TextKind, count: Count = uncounted
+    ) -> NDArray[np.float32]:
         self._wait(URGENT_WAIT_SECONDS if kind == "query" else RELOAD_SECONDS)
         if self._network is None:
             raise ProviderFailed(self._why_not())

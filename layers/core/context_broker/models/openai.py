@@ -15,6 +15,7 @@ from context_broker.models import ollama
 from context_broker.models.port import Hangup, Headers, Parts, ProviderError, TextKind
 from context_broker.models.remote import CONNECT_SECONDS, RemoteProvider, context_size
 from context_broker.models.settings import Embeddings, Endpoint
+from context_broker.models.usage import Count, Usage, uncounted
 
 if TYPE_CHECKING:
     import httpx2
@@ -37,7 +38,7 @@ class OpenAi(RemoteProvider):
     def __init__(self, section: str, settings: Endpoint, key: str | None) -> None:
         super().__init__(section, settings, key)
         self.url = (settings.base_url or os.environ.get("OPENAI_BASE_URL") or ADDRESS).rstrip("/")
-        address = urlsplit(self.url)
+        self.public_url, address = self.url, urlsplit(self.url)
         self.lacks_key = address.hostname == urlsplit(ADDRESS).hostname and not key
         self._is_azure = str(address.hostname).endswith(_AZURE)
         self._is_ollama = address.port == ollama.PORT
@@ -134,7 +135,9 @@ class OpenAi(RemoteProvider):
                 self.learn_limit(body["model"], error.limit)
             raise
 
-    def embed(self, texts: Sequence[str], kind: TextKind) -> "NDArray[np.float32]":
+    def embed(
+        self, texts: Sequence[str], kind: TextKind, count: Count = uncounted
+    ) -> "NDArray[np.float32]":
         import numpy as np
 
         with _IMPORTING:
@@ -151,7 +154,9 @@ class OpenAi(RemoteProvider):
                 # The package would ask for base64, and some providers refuse the field.
                 extra_body={"encoding_format": omit},
             )
-            data = reply.http_response.json()["data"]
+            said = reply.http_response.json()
+            data = said["data"]
+            count(Usage.of_texts(said.get("usage"), texts))
             ordered = sorted(data, key=lambda item: item.get("index") or 0)
             vectors = np.array([item["embedding"] for item in ordered], np.float32)
             if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
@@ -164,37 +169,44 @@ class OpenAi(RemoteProvider):
         norms = np.linalg.norm(vectors, axis=1, keepdims=True)
         return np.asarray(vectors / np.maximum(norms, 1e-12), np.float32)
 
-    def rerank(self, query: str, texts: Sequence[str]) -> Mapping[int, float]:
+    def rerank(
+        self, query: str, texts: Sequence[str], count: Count = uncounted
+    ) -> Mapping[int, float]:
         """In Cohere's form, which most servers copy, or else in that of Hugging Face's TEI."""
         seconds = self.settings.timeout_seconds
         forms = self._rerankings
         try:
-            return self.call(lambda: forms[0](query, texts), seconds)
+            return self.call(lambda: forms[0](query, texts, count), seconds)
         except ProviderError as error:
             if error.answered not in (400, 404, 422):
                 raise
             try:
-                scores = self.call(lambda: forms[1](query, texts), seconds)
+                scores = self.call(lambda: forms[1](query, texts, count), seconds)
             except ProviderError:
                 self.last_problem = error.message
                 raise error from None
         self._rerankings = forms[::-1]
         return scores
 
-    async def _as_cohere(self, query: str, texts: Sequence[str]) -> Mapping[int, float]:
+    async def _as_cohere(
+        self, query: str, texts: Sequence[str], count: Count
+    ) -> Mapping[int, float]:
         url = self.url + ("/rerank" if re.search(r"/v\d+$", self.url) else "/v1/rerank")
         body = {"model": self.settings.model, "query": query, "documents": list(texts)}
         reply = await self.answer(self.request(url, body, self.settings.timeout_seconds))
         results = reply["results"] if "results" in reply else reply["data"]
+        told = reply.get("usage") or (reply.get("meta") or {}).get("tokens")
+        count(Usage.of_texts(told, [query, *texts]))
         return {range(len(texts)).index(r["index"]): float(r["relevance_score"]) for r in results}
 
-    async def _as_tei(self, query: str, texts: Sequence[str]) -> Mapping[int, float]:
+    async def _as_tei(self, query: str, texts: Sequence[str], count: Count) -> Mapping[int, float]:
         url = f"{self.url.removesuffix('/v1')}/rerank"
         scores: dict[int, float] = {}
         for start in range(0, len(texts), TEI_BATCH):
             places = range(start, min(start + TEI_BATCH, len(texts)))
             body = {"query": query, "texts": [texts[n] for n in places], "truncate": True}
             reply = await self.answer(self.request(url, body, self.settings.timeout_seconds))
+            count(Usage.of_texts(None, [query, *(texts[n] for n in places)]))
             scores |= {places[each["index"]]: float(each["score"]) for each in reply}
         return scores
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from context_broker.core.errors import BrokerError, ProviderFailed
 from context_broker.core.text import Json
+from context_broker.models.usage import Count, uncounted
 
 if TYPE_CHECKING:
     import numpy as np
@@ -26,6 +27,10 @@ class Comment(dict[str, str]):
 
 class Done(dict[str, str]):
     """The part that stands for `[DONE]`."""
+
+
+class Tally(dict[str, int]):
+    """A part that is a call's usage so far, to be counted and not passed on."""
 
 
 class AsSent(NamedTuple):
@@ -102,6 +107,11 @@ class ProviderError(ProviderFailed):
         """A 404 is about the model or the address, whatever was sent."""
         return self.blames_request and self.answered != 404
 
+    @property
+    def is_timeout(self) -> bool:
+        """We stopped waiting, so the provider may have done the work."""
+        return self.answered == 504 and not self.reason
+
     def relayed(self) -> Relayed:
         """With the provider's reason, unless that is about our key, of which it may quote part."""
         status = self.answered
@@ -142,6 +152,8 @@ class Provider:
 
     # As an embedder, it names the vector space. Vectors with different names are never compared.
     name: str
+    # Its one model, if it has one, and the address under which its sizes and prices are published.
+    model = public_url = ""
     key: str | None = None
     # Whether it waits for the operator to give it a key, so that trying is pointless.
     lacks_key = False
@@ -197,10 +209,14 @@ class Provider:
         """In the form of Chat Completions: a streamed reply's chunks, or the one whole reply."""
         raise NotImplementedError
 
-    def embed(self, texts: Sequence[str], kind: TextKind) -> "NDArray[np.float32]":
+    def embed(
+        self, texts: Sequence[str], kind: TextKind, count: Count = uncounted
+    ) -> "NDArray[np.float32]":
         """One unit vector a text."""
         raise NotImplementedError
 
-    def rerank(self, query: str, texts: Sequence[str]) -> Mapping[int, float]:
+    def rerank(
+        self, query: str, texts: Sequence[str], count: Count = uncounted
+    ) -> Mapping[int, float]:
         """A score for each text's place. Higher is better."""
         raise NotImplementedError

@@ -19,6 +19,7 @@ from context_broker.models.habits import REPLY_LIMITS
 from context_broker.models.language import Completion, LanguageModel
 from context_broker.models.port import Hangup, ProviderError
 from context_broker.models.settings import ModelSettings
+from context_broker.models.usage import Count, Usage
 
 SQL = queries(__package__)
 
@@ -56,10 +57,10 @@ class _Calls:
     """The calls that one question takes. Each is charged as it is sent, and has a deadline."""
 
     def __init__(
-        self, services: Services, tenant: str, purpose: str, read: int, limit: int
+        self, services: Services, tenant: str, purpose: str, read: int, limit: int, count: Count
     ) -> None:
         self._services, self._tenant, self._purpose = services, tenant, purpose
-        self._read, self._limit = read, limit
+        self._read, self._limit, self._count = read, limit, count
         self.hangup = Hangup()
         # Of the call that is under way, if one is.
         self._deadline: threading.Timer | None = None
@@ -81,16 +82,21 @@ class _Calls:
         self._deadline.start()
         return body | dict.fromkeys(limits, allowed)
 
-    def count(self, read: int, written: int) -> None:
+    def count(self, usage: Usage) -> None:
+        self._stop_waiting()
+        self._count(usage)
+        self._add_to_day(usage.input_tokens + usage.output_tokens - self._read)
+
+    def close(self) -> None:
+        """A call that was refused is on no bill, but what it sent counts towards the limits."""
+        if self._deadline:
+            self._stop_waiting()
+            self._services.meter.model_call(self._tenant, self._purpose, self._read, 0)
+
+    def _stop_waiting(self) -> None:
         if self._deadline:
             self._deadline.cancel()
             self._deadline = None
-            self._services.meter.model_call(self._tenant, self._purpose, read, written)
-            self._add_to_day(read + written - self._read)
-
-    def close(self) -> None:
-        """A call that got no reply counts for what it sent."""
-        self.count(self._read, 0)
 
     def _add_to_day(self, amount: int) -> None:
         if amount:
@@ -119,8 +125,9 @@ def ask(
     asked = services.job.asked if services.job else {}
     asked[purpose] = None
     read = tokens.count(instructions) + tokens.count(material)
+    count = services.counter(purpose, model.provider, model.name)
     try:
-        with closing(_Calls(services, tenant, purpose, read, max_tokens)) as calls:
+        with closing(_Calls(services, tenant, purpose, read, max_tokens, count)) as calls:
             return model.complete(
                 instructions,
                 material,

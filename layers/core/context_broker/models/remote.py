@@ -70,7 +70,7 @@ class RemoteProvider(Provider):
         self.takes_clients_key = isinstance(settings, Upstream) and settings.credentials == "client"
         self.section, self.settings = section, settings
         self.key = None if self.takes_clients_key else key
-        self.name = str(settings.model)
+        self.name = self.model = str(settings.model)
         self.urgent_seconds = min(URGENT_SECONDS, settings.timeout_seconds)
         self._resting_until = 0.0
         self._listing: Mapping[str, int | None] | None = None

@@ -47,6 +47,19 @@ class Reply:
                 self.finish_reason = choice.get("finish_reason") or self.finish_reason or whole
         return calls
 
+    def feed(self, part: Json) -> list[Json]:
+        self.add(part)
+        return [part]
+
+    def end(self) -> list[Json]:
+        """Take a stream's `[DONE]`. Some providers never give a `finish_reason`."""
+        self.finish_reason = self.finish_reason or "stop"
+        return []
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self.finish_reason)
+
     def _add_call(self, piece: Json) -> Json:
         """Some providers give no index, or the same one to every call."""
         index, call = piece.get("index"), self._open.get(piece.get("index"))

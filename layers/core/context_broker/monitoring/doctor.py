@@ -42,14 +42,14 @@ def providers_check(request: CheckProviders, caller: Caller, services: Services)
     sizes: list[int] = []
     probes: dict[str, Callable[[], str]] = {}
     if embedder := models.embedder():
-        probes["embeddings"] = partial(_embed, embedder, sizes)
+        probes["embeddings"] = partial(_embed, services, embedder, sizes)
     if main := models.language_model():
-        probes["llm"] = partial(_complete, main)
+        probes["llm"] = partial(_complete, services, main)
         for purpose in SearchSettings.of(services).llm.job_models:
             if (model := models.language_model(purpose)) and model.name != main.name:
-                probes[f"llm.job_models.{purpose}"] = partial(_complete, model)
+                probes[f"llm.job_models.{purpose}"] = partial(_complete, services, model)
     if reranker := models.reranker():
-        probes["reranker"] = partial(_rerank, reranker)
+        probes["reranker"] = partial(_rerank, services, reranker)
 
     pool = ThreadPoolExecutor(len(probes) or 1)
     running = {section: pool.submit(probe) for section, probe in probes.items()}
@@ -65,13 +65,17 @@ def providers_check(request: CheckProviders, caller: Caller, services: Services)
     return ProviderChecks(checks=checks)
 
 
-def _embed(embedder: Provider, sizes: list[int]) -> str:
-    sizes.append(embedder.embed([PROBE_TEXT], "document").shape[1])
+def _embed(services: Services, embedder: Provider, sizes: list[int]) -> str:
+    count = services.counter("embeddings", embedder)
+    sizes.append(embedder.embed([PROBE_TEXT], "document", count).shape[1])
     return f"{embedder.name} answered."
 
 
-def _complete(model: LanguageModel) -> str:
-    model.complete("Reply with one word.", PROBE_TEXT, max_tokens=PROBE_TOKENS, temperature=0)
+def _complete(services: Services, model: LanguageModel) -> str:
+    count = services.counter("check", model.provider, model.name)
+    model.complete(
+        "Reply with one word.", PROBE_TEXT, max_tokens=PROBE_TOKENS, temperature=0, count=count
+    )
     return f"{model.name} answered."
 
 
@@ -86,8 +90,8 @@ def _context(model: LanguageModel) -> Check:
     return Check(status="degraded", detail=f"{told}, which leaves little room for memory. {remedy}")
 
 
-def _rerank(reranker: Provider) -> str:
-    reranker.rerank(PROBE_TEXT, ["It works.", "It rains."])
+def _rerank(services: Services, reranker: Provider) -> str:
+    reranker.rerank(PROBE_TEXT, ["It works.", "It rains."], services.counter("reranking", reranker))
     return "It answered."
 
 

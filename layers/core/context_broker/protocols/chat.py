@@ -114,10 +114,8 @@ class _Reader(ReplyReader):
         return parts[:-1]
 
     def end(self) -> list[Json]:
-        """Some providers never give a `finish_reason`."""
-        self._reply.finish_reason = self._reply.finish_reason or "stop"
         self.is_finished = True
-        return []
+        return self._reply.end()
 
     def _without_own_calls(self, part: Json, choice: Json, calls: list[Json]) -> list[Json]:
         """A chunk that also ends its round becomes two, since that may not be the reply's end."""

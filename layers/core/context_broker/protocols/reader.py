@@ -5,9 +5,6 @@ from typing import Any
 
 from context_broker.core.text import Json
 
-_READ = ("prompt_tokens", "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-_WRITTEN = ("completion_tokens", "output_tokens")
-
 
 class ReplyReader(ABC):
     """Follows one reply, streamed or whole. It is passed on as it came, unless the model calls the
@@ -33,11 +30,6 @@ class ReplyReader(ABC):
         self.rounds.append(self.items())
         self.earlier_usage = self.total_usage()
         self.start_round()
-
-    def tokens(self) -> tuple[int, int]:
-        """What this round read and wrote, by the provider's count."""
-        counts = {name: n for name, n in self.usage.items() if isinstance(n, int)}
-        return sum(counts.get(n, 0) for n in _READ), sum(counts.get(n, 0) for n in _WRITTEN)
 
     def total_usage(self) -> Json:
         return dict(_summed(self.earlier_usage, self.usage))

@@ -17,6 +17,7 @@ from context_broker.monitoring import capability as monitoring
 from context_broker.search import capability as search
 from context_broker.spaces import capability as spaces
 from context_broker.transfer import capability as transfer
+from context_broker.usage import capability as usage
 from context_broker.windows import capability as windows
 
 CATALOG = Catalog(
@@ -37,4 +38,5 @@ CATALOG = Catalog(
     search.CAPABILITY,
     access.CAPABILITY,
     monitoring.CAPABILITY,
+    usage.CAPABILITY,
 )

@@ -28,6 +28,7 @@ from context_broker.models.registry import Models
 from context_broker.runtime.catalog import CATALOG
 from context_broker.runtime.settings import Settings, load
 from context_broker.runtime.workers import Workers
+from context_broker.usage.ledger import Ledger
 
 DEFAULT_SETTINGS_FILE = Path("config.yml")
 # An editor empties a file before it writes it. That is not a return to the defaults.
@@ -119,6 +120,7 @@ def open_broker(
             PostgresLocks(db),
             Meter(),
             AuditTrail(data_dir / "audit.jsonl"),
+            Ledger(),
             graph=graph,
             servers=servers,
         )

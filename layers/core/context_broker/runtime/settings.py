@@ -18,6 +18,7 @@ from context_broker.knowledge.settings import KnowledgeTuning
 from context_broker.lessons.settings import LessonSettings
 from context_broker.runtime.build_types import Entry, with_shipped
 from context_broker.runtime.catalog import CATALOG
+from context_broker.usage.settings import UsageSettings
 from context_broker.windows import registry
 
 _NEVER_WAITS = "a read never waits for assembly"
@@ -27,7 +28,9 @@ class Tuning(ChatTuning, KnowledgeTuning, JobTuning):
     pass
 
 
-class Settings(ApiSettings, ChatSettings, GatewaySettings, LessonSettings, JobSettings):
+class Settings(
+    ApiSettings, ChatSettings, GatewaySettings, LessonSettings, JobSettings, UsageSettings
+):
     read_at_start = ("database",)
     without_effect: ClassVar[Mapping[str, str]] = {
         "packages": "build types with new code are installed as Python packages",

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from context_broker.core.caller import DEPLOYMENT, Scope
 from context_broker.db.database import Binary, Database, Faults
 from context_broker.models.port import Provider, TextKind
+from context_broker.models.usage import Count
 from context_broker.search import examples, refusals
 from context_broker.search.examples import Numbers
 from context_broker.search.index import SQL
@@ -73,11 +74,11 @@ def stored(db: Database, space: str) -> Calibration | None:
     return known.get(space)
 
 
-def made(db: Database, embedder: Provider, space: str, batch: int) -> Calibration:
+def made(db: Database, embedder: Provider, count: Count, space: str, batch: int) -> Calibration:
     """The stored one, which is measured first if it is missing or old."""
     if stored(db, space) and space in _known[db.faults]:
         return _known[db.faults][space]
-    calibration = _measured(embedder, min(batch, EMBEDDED_AT_ONCE))
+    calibration = _measured(embedder, count, min(batch, EMBEDDED_AT_ONCE))
     np.savez(packed := BytesIO(), **asdict(calibration))
     row = {"name": space, "digest": examples.digest()}
     db.run(DEPLOYMENT, SQL["calibrate"], row | {"calibration": Binary(packed.getvalue())})
@@ -92,9 +93,9 @@ def unread_share(db: Database, scope: Scope, space: str) -> float:
     return sum(not calibration.reads(np.array(vector)) for (vector,) in rows) / len(rows)
 
 
-def _measured(embedder: Provider, batch: int) -> Calibration:
+def _measured(embedder: Provider, count: Count, batch: int) -> Calibration:
     def embedded(texts: Sequence[str], kind: TextKind) -> Numbers:
-        return refusals.embedded(embedder, texts, kind, batch)[0]
+        return refusals.embedded(embedder, count, texts, kind, batch)[0]
 
     said, translations = examples.sections("examples"), examples.sections("translations")
     requests = [embedded(said[kind], "query") for kind in KINDS]

@@ -151,7 +151,10 @@ class RecordKind:
         with job.connect() as session:
             asked = {"subject": job.subject, "keys": list(self.keys)}
             owners = session.rows(self._sql["of_job"], asked)
-        more = [embed_next(job, services, self, key, collection) for key, collection in owners]
+        more = []
+        for key, collection in owners:
+            theirs = services.charging(user_id=key if self.key_column == "user_id" else None)
+            more.append(embed_next(job, theirs, self, key, collection))
         return any(more) or self.then(job, services)
 
     @cached_property

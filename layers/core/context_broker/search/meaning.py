@@ -42,7 +42,7 @@ class Meaning:
         if (embedder := services.models.embedder()) is None:
             return cls(text)
         try:
-            [vector] = embedder.embed([text], "query")
+            [vector] = embedder.embed([text], "query", services.counter("embeddings", embedder))
         except ProviderFailed as error:
             return cls(text, warning=f"Searched by keyword only. {error}")
         space = SearchSettings.of(services).embeddings.space(embedder.name)

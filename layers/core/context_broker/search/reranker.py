@@ -31,7 +31,8 @@ def rerank(
     settings = SearchSettings.of(services)
     texts = [text for _, text in found[: settings.reranker.candidates]]
     try:
-        scores = reranker.rerank(prepared(query, settings), texts)
+        count = services.counter("reranking", reranker)
+        scores = reranker.rerank(prepared(query, settings), texts, count)
     except ProviderFailed as error:
         return list(enumerate(hits)), [f"The results are not reranked. {error}"]
     chosen = dict(Counter(scores).most_common(settings.reranker.top_n))

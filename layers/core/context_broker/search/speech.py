@@ -157,13 +157,15 @@ def _by_vector(services: Services, embedder: Provider, texts: Sequence[str]) -> 
     """A text that the embedder refuses has no numbers."""
     batch, said = SearchSettings.of(services).embeddings.batch_size, _examples()[1]
 
-    vectors, is_embedded = embedded(embedder, texts, "document", batch)
+    count = services.counter("embeddings", embedder)
+    vectors, is_embedded = embedded(embedder, count, texts, "document", batch)
     name = f"{embedder.name} {vectors.shape[1]} {_digest()}"
     if name not in _fits:
         for (packed,) in services.db.rows(DEPLOYMENT, SQL["speech_fit"], {"name": name}):
             _fits[name] = _Fit(**np.load(BytesIO(packed)))
     if name not in _fits:
-        rows, _ = embedded(embedder, said, "document", batch)
+        count = services.overhead().counter("embeddings", embedder)
+        rows, _ = embedded(embedder, count, said, "document", batch)
         rows = unit(rows - (centre := rows.mean(axis=0)))
         _fits[name] = _Fit(centre, rows, _shares(_likeness(rows, rows), VECTOR_RIDGE))
         np.savez(buffer := BytesIO(), **asdict(_fits[name]))

@@ -89,10 +89,11 @@ def embed_next(
     whole = {span: text_of(span) for span in spans if span.is_stale}
     said = [each for s in spans for each in _sentences(s, texts.get(s.position, ""), kind)]
     wanted = list(dict.fromkeys([*whole.values(), *(each.text for each in said)]))
+    count = services.counter("embeddings", embedder)
     vectors: Vectors = {}
     refusals: dict[str, str] = {}
     for start in range(0, len(wanted), batch):
-        embed_into(embedder, wanted[start : start + batch], vectors, refusals)
+        embed_into(embedder, count, wanted[start : start + batch], vectors, refusals)
     if settings.space(embedder.name) != space:  # A local model is fully named once it has loaded.
         return True
     refused = {span: refusals[text] for span, text in whole.items() if text in refusals}
@@ -105,7 +106,9 @@ def embed_next(
         if (model := find_model(session, space, size)) is None:
             session.run(SQL["add_model"], where | {"dimensions": size})
         where["model"] = model or find_model(session, space, size)
-    scale = calibration.made(services.db, embedder, space, batch)
+    # The examples that it is measured on are no user's.
+    of_tenant = services.overhead().counter("embeddings", embedder)
+    scale = calibration.made(services.db, embedder, of_tenant, space, batch)
 
     counts = Counter(each.passage for each in said)
     rows = [

@@ -100,6 +100,7 @@ def retrieve(
     live: Live | None = None,
 ) -> Window:
     build_type = build_type_named(WindowSettings.of(services), window.build_type)
+    services = services.charging(caller, conversation_id=window.conversation_id)
     source = Source(services, caller, window, build_type, query, live)
     draft = draft_of(source)
     record_read(source, peek=peek)

@@ -12,6 +12,7 @@ from typing import Any
 
 from context_broker.core.errors import InvalidInput
 from context_broker.core.text import Json, parse_json
+from context_broker.models.usage import Usage
 
 NAME_CHARS = 64
 _CALL_ID = re.compile(rf"[a-zA-Z0-9_-]{{1,{NAME_CHARS}}}")
@@ -256,6 +257,6 @@ class MalformedOutput(Exception):
 
 def _usage(usage: Json) -> Json:
     """Converse counts cached tokens apart from the rest of the input."""
-    cached = usage.get("cacheReadInputTokens", 0) + usage.get("cacheWriteInputTokens", 0)
-    read, written = usage["inputTokens"] + cached, usage["outputTokens"]
-    return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+    reads, writes = usage.get("cacheReadInputTokens", 0), usage.get("cacheWriteInputTokens", 0)
+    read = usage["inputTokens"] + reads + writes
+    return Usage(read, usage["outputTokens"], reads, writes).as_chat_completions()

@@ -24,10 +24,11 @@ from urllib3.exceptions import ReadTimeoutError as StreamTimeout
 from context_broker.core.text import Json
 from context_broker.models import anthropic
 from context_broker.models.bedrock import converse, embeddings, remedies
-from context_broker.models.port import Hangup, Headers, Parts, ProviderError, TextKind
+from context_broker.models.port import Hangup, Headers, Parts, ProviderError, Tally, TextKind
 from context_broker.models.remote import CONNECT_SECONDS, RemoteProvider
 from context_broker.models.settings import Embeddings, Endpoint, Llm
 from context_broker.models.sizes import published_size
+from context_broker.models.usage import Count, Usage, uncounted
 
 if TYPE_CHECKING:
     import httpx2
@@ -56,6 +57,8 @@ _threads = ThreadPoolExecutor(THREADS, "bedrock")
 
 
 class Bedrock(RemoteProvider):
+    # The published table has one entry for every region.
+    public_url = "https://bedrock-runtime.us-east-1.amazonaws.com"
     format = "Bedrock's"
 
     def __init__(self, section: str, settings: Endpoint, key: str | None) -> None:
@@ -97,8 +100,7 @@ class Bedrock(RemoteProvider):
         return str(self._connect()[1].meta.endpoint_url)
 
     def stated_size(self, model: str) -> int | None:
-        """A model has one size in every region."""
-        return published_size("https://bedrock-runtime.us-east-1.amazonaws.com", model)
+        return published_size(self.public_url, model)
 
     def chat(self, body: Json, hangup: Hangup) -> Parts:
         extra = self.settings.extra_body if isinstance(self.settings, Llm) else {}
@@ -129,7 +131,9 @@ class Bedrock(RemoteProvider):
 
         return self.stream(parts(), hangup)
 
-    def embed(self, texts: Sequence[str], kind: TextKind) -> "NDArray[np.float32]":
+    def embed(
+        self, texts: Sequence[str], kind: TextKind, count: Count = uncounted
+    ) -> "NDArray[np.float32]":
         import numpy as np
 
         model, is_urgent = str(self.settings.model), kind == "query"
@@ -138,7 +142,13 @@ class Bedrock(RemoteProvider):
 
         def invoke(request: Json, client: Any) -> list[list[float]]:
             reply = client.invoke_model(modelId=model, body=json.dumps(request))
-            return embeddings.vectors_in(json.load(reply["body"]))
+            said, headers = json.load(reply["body"]), reply["ResponseMetadata"]["HTTPHeaders"]
+            read = said.get("inputTextTokenCount") or headers.get(
+                "x-amzn-bedrock-input-token-count"
+            )
+            sent = request.get("texts") or [request["inputText"]]
+            count(Usage.of_texts({"input_tokens": int(read or 0)}, sent))
+            return embeddings.vectors_in(said)
 
         async def embedded() -> "NDArray[np.float32]":
             requests, rows = family.requests(texts, kind, self._size), []
@@ -155,7 +165,9 @@ class Bedrock(RemoteProvider):
         norms = np.linalg.norm(vectors, axis=1, keepdims=True)
         return np.asarray(vectors / np.maximum(norms, 1e-12), np.float32)
 
-    def rerank(self, query: str, texts: Sequence[str]) -> Mapping[int, float]:
+    def rerank(
+        self, query: str, texts: Sequence[str], count: Count = uncounted
+    ) -> Mapping[int, float]:
         def text(value: str) -> Json:
             return {"text": value[:RERANK_CHARS] or "-"}
 
@@ -176,7 +188,9 @@ class Bedrock(RemoteProvider):
             places = range(len(texts))
             return {places.index(r["index"]): r["relevanceScore"] for r in pages.search("results")}
 
-        return self.call(lambda: self._ask(scores, urgent=True), self.settings.timeout_seconds)
+        ranked = self.call(lambda: self._ask(scores, urgent=True), self.settings.timeout_seconds)
+        count(Usage.of_texts(None, [query, *texts]))
+        return ranked
 
     async def _ask(
         self, call: Callable[[Any], Answer], body: Json | None = None, *, urgent: bool = False
@@ -227,7 +241,8 @@ class Bedrock(RemoteProvider):
         }
         wants_usage = (body.get("stream_options") or {}).get("include_usage")
         with closing(self._converse(body, {}, hangup)) as parts:
-            yield from (head | part for part in parts if part["choices"] or wants_usage)
+            for part in parts:
+                yield head | part if part["choices"] or wants_usage else Tally(part["usage"])
 
     def get(self, path: str, headers: Headers) -> Json:
         is_anthropics = "anthropic-version" in map(str.lower, headers)

@@ -26,6 +26,7 @@ from context_broker.runtime.aws import telemetry
 from context_broker.runtime.aws.environment import Wiring
 from context_broker.runtime.catalog import CATALOG
 from context_broker.runtime.settings import Settings, load
+from context_broker.usage.ledger import Ledger
 
 if TYPE_CHECKING:
     from context_broker.knowledge.graph.port import GraphCopy
@@ -83,6 +84,7 @@ class Instance:
             DynamoLocks(wiring.lock_table or ""),
             self._meter,
             AuditTrail(),
+            Ledger(),
             event_bus=EventBridgeBus(wiring.event_bus) if wiring.event_bus else None,
             graph=_neptune(wiring.graph_endpoint) if wiring.graph_endpoint else None,
             servers=McpServers(settings, secrets, on_lambda=True),
