@@ -33,7 +33,7 @@ export CDK_DISABLE_CLI_TELEMETRY := true
 .PHONY: synth bootstrap deploy smoke
 .PHONY: bench bench-windows bench-recall bench-search bench-knowledge bench-proxy bench-brokering
 .PHONY: bench-documents bench-briefing bench-peer bench-weights bench-selective bench-languages bench-profile
-.PHONY: bench-agents bench-growth bench-import bench-tools bench-cold-start bench-hooks bench-document-files bench-spaces
+.PHONY: bench-agents bench-growth bench-import bench-tools bench-cold-start bench-hooks bench-usage bench-document-files bench-spaces
 
 serve: .venv/.serve
 	@exec $(BIN)/context-broker serve $(ARGS)
@@ -157,6 +157,9 @@ bench-cold-start: .venv/.dev
 
 bench-hooks: .venv/.dev
 	$(BIN)/python -m benchmarks.hooks
+
+bench-usage: .venv/.dev
+	$(BIN)/python -m benchmarks.usage
 
 lock: $(UV)
 	$(COMPILE) pyproject.toml --group dev -o requirements/dev.txt

@@ -176,3 +176,9 @@ def test_health_sees_a_provider_fail_in_the_chat_function(gateway, api, provider
 def test_the_api_function_takes_no_chat_that_the_gateway_missed(api, provider):
     assert api.request("POST", "/v1/chat%2Fcompletions", HELLO)["statusCode"] == 404
     assert provider.requests == []
+
+
+def test_a_turns_usage_is_saved_before_its_reply_ends(gateway, sql):
+    assert gateway().request("POST", PATH, HELLO)["statusCode"] == 200
+    saved = sql("SELECT input_tokens, output_tokens FROM model_usage WHERE purpose = 'chat'")
+    assert saved.fetchall() == [(100, 10)]

@@ -2022,6 +2022,53 @@ export type ProvidersCheckResult = {
   }>;
 };
 
+export type UsageGetInput = {
+  /** With none, one row has the total. */
+  group_by?: ReadonlyArray<"tenant" | "user" | "agent" | "conversation" | "day" | "model" | "purpose"> | null | undefined;
+  user_id?: string | null | undefined;
+  conversation_id?: string | null | undefined;
+  /** A proxied reply: the calls of its turn. */
+  message_id?: string | null | undefined;
+  /** The calls of one request. */
+  correlation_id?: string | null | undefined;
+  /** ISO 8601. Days are in UTC. */
+  date_from?: string | Date | null | undefined;
+  date_to?: string | Date | null | undefined;
+  limit?: number | null | undefined;
+  /** Results to skip. */
+  offset?: number | null | undefined;
+};
+
+export type UsageGetResult = {
+  /** Whether more follow this page. */
+  has_more: boolean;
+  rows: Array<{
+    tenant: string | null;
+    user_id: string | null;
+    agent: string | null;
+    conversation_id: string | null;
+    day: string | null;
+    model: string | null;
+    purpose: string | null;
+    /** Calls to a model. One turn may take several. */
+    requests: number;
+    /** The cache's reads and writes included. */
+    input_tokens: number;
+    cached_input_tokens: number;
+    cache_write_tokens: number;
+    output_tokens: number;
+    /** What memory added, once for each turn. */
+    memory_tokens: number;
+    /** In US dollars. Null if any call has no known price. */
+    cost: number | null;
+    /** Of the calls that have a price. */
+    known_cost: number;
+    unpriced_requests: number;
+    /** Calls that the provider did not fully count. */
+    estimated_requests: number;
+  }>;
+};
+
 /** The tools that have pages. */
 export interface Lists {
   conv_get_history: { input: ConvGetHistoryInput; item: ConvGetHistoryResult["messages"][number] };
@@ -2041,6 +2088,7 @@ export interface Lists {
   key_list: { input: KeyListInput; item: KeyListResult["keys"][number] };
   audit_search: { input: AuditSearchInput; item: AuditSearchResult["records"][number] };
   overview_get: { input: OverviewGetInput; item: OverviewGetResult["users"][number] };
+  usage_get: { input: UsageGetInput; item: UsageGetResult["rows"][number] };
 }
 
 export const RULES: Record<string, Rules> = {
@@ -2112,6 +2160,7 @@ export const RULES: Record<string, Rules> = {
   metrics_get: {"is_repeatable": true},
   overview_get: {"is_repeatable": true, "paging": "offset", "listing": "users"},
   providers_check: {"is_repeatable": true},
+  usage_get: {"is_repeatable": true, "paging": "offset", "listing": "rows"},
 };
 
 export abstract class Tools {
@@ -2695,5 +2744,13 @@ export abstract class Tools {
     options?: CallOptions,
   ): Promise<ProvidersCheckResult> {
     return this.call("providers_check", input, options);
+  }
+
+  /** Add up the tokens and cost of calls to models. The operator sees every tenant's. */
+  usage_get(
+    input: UsageGetInput = {},
+    options?: CallOptions,
+  ): Promise<UsageGetResult> {
+    return this.call("usage_get", input, options);
   }
 }

@@ -47,7 +47,7 @@ class Services:
 
     def charging(self, caller: Caller | None = None, **details: Any) -> "Services":
         """These services, with more known of their payer. What is already known stays."""
-        if (payer := self.payer or (caller and caller.as_payer())) is None:
+        if (payer := self.payer or (caller.as_payer() if caller else None)) is None:
             return self
         new = {name: value for name, value in details.items() if getattr(payer, name) is None}
         return replace(self, payer=payer._replace(**new))

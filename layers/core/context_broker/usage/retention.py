@@ -1,7 +1,5 @@
 """Deleting old usage, and taking what is erased out of the rest."""
 
-from functools import partial
-
 from context_broker.conversations.erasure import Erasure
 from context_broker.core.services import Services
 from context_broker.core.text import Json
@@ -27,8 +25,13 @@ def erase(erasure: Erasure) -> dict[str, int]:
         changes["forget_user"] = {"user": erasure.user, "about": about(erasure.user)}
     if erasure.lasts and erasure.conversations:
         changes["forget_conversations"] = {"ids": list(map(str, erasure.conversations))}
+
+    def once_more() -> None:
+        """For a row that was saved before the tombstone could be seen."""
+        for name, where in changes.items():
+            erasure.services.db.run(tx.scope, SQL[name], where)
+
     for name, where in changes.items():
         tx.run(SQL[name], where)
-        # Once more, for a row that was saved before the tombstone could be seen.
-        tx.after_commit.append(partial(erasure.services.db.run, tx.scope, SQL[name], where))
+    tx.after_commit.append(once_more)
     return {}

@@ -28,5 +28,3 @@ CREATE INDEX model_usage_by_user ON model_usage (tenant, user_id);
 CREATE INDEX model_usage_by_conversation ON model_usage (tenant, conversation_id);
 CREATE INDEX model_usage_by_message ON model_usage (message_id) WHERE message_id IS NOT NULL;
 CREATE INDEX model_usage_by_turn ON model_usage (correlation_id) WHERE correlation_id IS NOT NULL;
--- The planner's samples would keep an erased user's id.
-ALTER TABLE model_usage ALTER user_id SET STATISTICS 0, ALTER correlation_id SET STATISTICS 0;
