@@ -119,6 +119,7 @@ def _parameters(tool: Tool) -> Iterator[str]:
     yield from ["self", "*"] if schema["properties"] else ["self"]
     for name, field in schema["properties"].items():
         kind = "str | date" if traits.is_time(tool, name) else _argument_type(field)
+        kind = "str | UUID" if name == "conversation_id" else kind
         yield f"{name}: {kind}" + ("" if name in schema.get("required", ()) else " | None = None")
     if traits.takes_providers_fields(tool):
         yield "**more: Any"

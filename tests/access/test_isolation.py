@@ -126,8 +126,8 @@ def test_the_owners_same_calls_succeed(broker, provider):
     values = plant(owner)
     last = ("conv_delete", "user_erase")
     for tool in sorted(CATALOG.tools.values(), key=lambda t: (t.name in last, t.destructive)):
-        if tool.name == "tenant_erase":
-            continue  # Only the operator may.
+        if tool.name in ("tenant_erase", "user_merge"):
+            continue  # No user's own key may.
         client = whole_tenant.get(tool.name, owner)
         url, tried = f"/v1/tools/{tool.name}", attempts(tool, values)
         assert any(client.http.post(url, json=each).is_success for each in tried), tool.name

@@ -416,3 +416,17 @@ def test_the_last_proxied_request_is_shown_with_its_memory(page, broker, admin, 
     expect(page.locator(".pane [role=status]")).to_contain_text("Its checksum agrees")
     expect(page.locator(".items > li")).to_contain_text([re.compile("peanuts.*A recipe", re.S)])
     assert fits(page)
+
+
+def test_a_name_opens_its_conversation_and_a_correlation_id_its_turn(page, broker, admin, provider):
+    admin.conversation(conversation_id="ZD-1001", user_id="ana")
+    page.goto("/#conversations?id=ZD-1001")
+    expect(page.locator(".pane h1")).to_have_text("ZD-1001")
+
+    proxy_to(broker, provider, "deepseek")
+    headers = {"X-User-Id": "ana", "X-Conversation-Id": "ZD-1001"}
+    first, _ = (post(admin, "chat", said(text), headers) for text in ("One.", "Two."))
+    page.goto(f"/#conversations?q={first.headers['x-correlation-id']}")
+    page.locator("a[href*='turn=']").click()
+    expect(page.locator(".items > li")).to_contain_text(["One."])
+    expect(page.locator(".items > li")).to_have_count(1)

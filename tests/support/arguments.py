@@ -41,6 +41,7 @@ def plant(owner):
         "key_id": owner.call("key_create", name=MARKER)["id"],
         "tenant": "acme",
         "user_id": "alice",
+        "into": "bob",
         "flow_id": "flow",
         "participant_id": "reader",
         # Words that a search finds, which are Cypher too.

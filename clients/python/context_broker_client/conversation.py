@@ -23,6 +23,8 @@ class _Conversation(Generic[AnyClient]):
         self.client: AnyClient = client
         self.id = str(_id_of(name, client.user))
         self._fields: dict[str, Any] = fields | {"conversation_id": self.id}
+        if name is not None and not _is_id(name):
+            self._fields["conversation_name"] = name
         self._forget()
 
     def _forget(self) -> None:
@@ -40,7 +42,7 @@ class Conversation(_Conversation["Client"]):
     def open(self) -> str:
         """Make it if it is new, and give its id."""
         if not self._is_open:
-            self.client.conv_create_conversation(**self._fields)
+            self.id = self.client.conv_create_conversation(**self._fields).id
             self._is_open = True
         return self.id
 
@@ -80,7 +82,7 @@ class AsyncConversation(_Conversation["AsyncClient"]):
 
     async def open(self) -> str:
         if not self._is_open:
-            await self.client.conv_create_conversation(**self._fields)
+            self.id = (await self.client.conv_create_conversation(**self._fields)).id
             self._is_open = True
         return self.id
 
@@ -114,14 +116,20 @@ class AsyncConversation(_Conversation["AsyncClient"]):
         return erased
 
 
+def _is_id(name: str | UUID) -> bool:
+    try:
+        return bool(UUID(str(name)))
+    except ValueError:
+        return False
+
+
 def _id_of(name: str | UUID | None, user: str | None) -> UUID:
-    """Two users may each have a conversation of the same name."""
+    """Two users may each have a conversation of the same name. One that exists keeps its id."""
     if name is None:
         return uuid4()
-    try:
+    if _is_id(name):
         return UUID(str(name))
-    except ValueError:
-        return uuid5(NAMESPACE_URL, json.dumps(["conversation", user, name]))
+    return uuid5(NAMESPACE_URL, json.dumps(["conversation", user, name]))
 
 
 def _as_messages(messages: Sequence[JsonObject | str]) -> list[JsonObject]:

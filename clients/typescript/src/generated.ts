@@ -3,8 +3,10 @@
 import type { CallOptions, Rules } from "./definitions.js";
 
 export type ConvCreateConversationInput = {
-  /** Your own id. Repeating it is safe. */
+  /** Your own id or name. Repeating it is safe. */
   conversation_id?: string | null | undefined;
+  /** Its name, if you give an id too. */
+  conversation_name?: string | null | undefined;
   title?: string | null | undefined;
   /** A label for the workflow that it belongs to. */
   flow_id?: string | null | undefined;
@@ -18,6 +20,8 @@ export type ConvCreateConversationInput = {
 
 export type ConvCreateConversationResult = {
   id: string;
+  /** The app's own, which stands for its id. */
+  name: string | null;
   title: string | null;
   user_id: string | null;
   flow_id: string | null;
@@ -112,6 +116,8 @@ export type ConvUpdateInput = {
 
 export type ConvUpdateResult = {
   id: string;
+  /** The app's own, which stands for its id. */
+  name: string | null;
   title: string | null;
   user_id: string | null;
   flow_id: string | null;
@@ -192,6 +198,8 @@ export type ConvSearchInput = {
   query?: string | null | undefined;
   /** Only this one. */
   conversation_id?: string | null | undefined;
+  /** Only those of this name. */
+  conversation_name?: string | null | undefined;
   flow_id?: string | null | undefined;
 };
 
@@ -202,6 +210,8 @@ export type ConvSearchResult = {
   text: string | null;
   conversations: Array<{
     id: string;
+    /** The app's own, which stands for its id. */
+    name: string | null;
     title: string | null;
     user_id: string | null;
     flow_id: string | null;
@@ -1574,14 +1584,20 @@ export type ImperatorChatResult = {
 };
 
 export type ChatLastRequestInput = {
-  conversation_id: string;
-  /** A reply, or its question. Default: the last. */
+  conversation_id?: string | null | undefined;
+  /** A reply's X-Correlation-Id. */
+  correlation_id?: string | null | undefined;
+  /** A reply, or its question. */
   message_id?: string | null | undefined;
 };
 
 export type ChatLastRequestResult = {
   /** Null if no such turn is on record. */
   request: {
+    conversation_id: string;
+    correlation_id: string | null;
+    /** Its reply, if that was stored. */
+    message_id: string | null;
     sent_at: string;
     protocol: string;
     build_type: string;
@@ -1589,11 +1605,11 @@ export type ChatLastRequestResult = {
     tokens: number;
     /** Whether its prompt, tools and history are those sent. */
     is_same: boolean;
-    /** The facts, messages and other records that it quoted. */
+    /** The facts and other records that it quoted. */
     memory_ids: Array<string>;
     /** Without the client's options. */
     body: Record<string, any>;
-    /** The body's history, as plain chat messages. */
+    /** Its history, as plain chat. */
     messages: Array<Record<string, any>>;
   } | null;
 };
@@ -1637,6 +1653,8 @@ export type ImportRecordsResult = {
 export type ImportMessagesInput = {
   /** It is made, with the fields here, if it is new. */
   conversation_id: string;
+  /** Its name, if you give an id too. */
+  conversation_name?: string | null | undefined;
   title?: string | null | undefined;
   /** A label for the workflow that it belongs to. */
   flow_id?: string | null | undefined;
@@ -1792,6 +1810,25 @@ export type UserEraseResult = {
   intents: number;
   /** Their keys, which are revoked. */
   keys: number;
+};
+
+export type UserMergeInput = {
+  /** The visitor, who is left with nothing. */
+  user_id: string;
+  /** The user who gets it all. */
+  into: string;
+};
+
+export type UserMergeResult = {
+  conversations: number;
+  memories: number;
+  entities: number;
+  relationships: number;
+  traces: number;
+  guidance: number;
+  documents: number;
+  /** By id, those whose name `into` already had. */
+  renamed: Record<string, string>;
 };
 
 export type TenantEraseInput = {
@@ -2149,6 +2186,7 @@ export const RULES: Record<string, Rules> = {
   conv_briefing: {"is_repeatable": true},
   conv_delete: {},
   user_erase: {},
+  user_merge: {},
   tenant_erase: {},
   upkeep_run: {},
   jobs_status: {"is_repeatable": true},
@@ -2212,7 +2250,7 @@ export abstract class Tools {
     return this.call("conv_get_history", input, options);
   }
 
-  /** Find conversations by title and content, or list them with the latest first. */
+  /** Find conversations by name, title and content, or list them with the latest first. */
   conv_search(
     input: ConvSearchInput = {},
     options?: CallOptions,
@@ -2576,7 +2614,7 @@ export abstract class Tools {
 
   /** Show what the provider got for a turn through the proxy: by default, the last. */
   chat_last_request(
-    input: ChatLastRequestInput,
+    input: ChatLastRequestInput = {},
     options?: CallOptions,
   ): Promise<ChatLastRequestResult> {
     return this.call("chat_last_request", input, options);
@@ -2650,6 +2688,14 @@ export abstract class Tools {
     options?: CallOptions,
   ): Promise<UserEraseResult> {
     return this.call("user_erase", input, options);
+  }
+
+  /** Move one user's memory to another, as when a visitor signs in. It cannot be undone. */
+  user_merge(
+    input: UserMergeInput,
+    options?: CallOptions,
+  ): Promise<UserMergeResult> {
+    return this.call("user_merge", input, options);
   }
 
   /** For the operator: erase a tenant, with all its records and keys. It cannot be undone. */

@@ -20,6 +20,7 @@ class AsyncTools(ABC):
         self,
         *,
         conversation_id: str | UUID | None = None,
+        conversation_name: str | None = None,
         title: str | None = None,
         flow_id: str | None = None,
         user_id: str | None = None,
@@ -28,7 +29,8 @@ class AsyncTools(ABC):
     ) -> models.Conversation:
         """Start a conversation. Given an id that exists, returns that conversation unchanged.
 
-        conversation_id: Your own id. Repeating it is safe.
+        conversation_id: Your own id or name. Repeating it is safe.
+        conversation_name: Its name, if you give an id too.
         flow_id: A label for the workflow that it belongs to.
         user_id: The end user whose memory it is.
         created_at: When it began (ISO 8601). Default: now.
@@ -150,9 +152,10 @@ class AsyncTools(ABC):
         offset: int | None = None,
         query: str | None = None,
         conversation_id: str | UUID | None = None,
+        conversation_name: str | None = None,
         flow_id: str | None = None,
     ) -> models.ConversationMatches:
-        """Find conversations by title and content, or list them with the latest first.
+        """Find conversations by name, title and content, or list them with the latest first.
 
         user_id: Only this user's conversations.
         date_from: ISO 8601.
@@ -163,6 +166,7 @@ class AsyncTools(ABC):
         offset: Results to skip.
         query: What they are about. Leave out to list them.
         conversation_id: Only this one.
+        conversation_name: Only those of this name.
         """
         return await self._run(models.ConversationMatches, "conv_search", locals())
 
@@ -801,12 +805,14 @@ class AsyncTools(ABC):
     async def chat_last_request(
         self,
         *,
-        conversation_id: str | UUID,
+        conversation_id: str | UUID | None = None,
+        correlation_id: str | None = None,
         message_id: str | UUID | None = None,
     ) -> models.LastRequest:
         """Show what the provider got for a turn through the proxy: by default, the last.
 
-        message_id: A reply, or its question. Default: the last.
+        correlation_id: A reply's X-Correlation-Id.
+        message_id: A reply, or its question.
         """
         return await self._run(models.LastRequest, "chat_last_request", locals())
 
@@ -842,6 +848,7 @@ class AsyncTools(ABC):
         self,
         *,
         conversation_id: str | UUID,
+        conversation_name: str | None = None,
         title: str | None = None,
         flow_id: str | None = None,
         user_id: str | None = None,
@@ -857,6 +864,7 @@ class AsyncTools(ABC):
         """Store a batch of an imported conversation, less whatever of it was erased.
 
         conversation_id: It is made, with the fields here, if it is new.
+        conversation_name: Its name, if you give an id too.
         flow_id: A label for the workflow that it belongs to.
         user_id: The end user whose memory it is.
         created_at: When it began (ISO 8601). Default: now.
@@ -971,6 +979,14 @@ class AsyncTools(ABC):
     async def user_erase(self, *, user_id: str) -> models.ErasedUser:
         """Erase all that a user said and all that is known of them. It cannot be undone."""
         return await self._run(models.ErasedUser, "user_erase", locals())
+
+    async def user_merge(self, *, user_id: str, into: str) -> models.Merged:
+        """Move one user's memory to another, as when a visitor signs in. It cannot be undone.
+
+        user_id: The visitor, who is left with nothing.
+        into: The user who gets it all.
+        """
+        return await self._run(models.Merged, "user_merge", locals())
 
     async def tenant_erase(self, *, tenant: str, confirm: str | None = None) -> models.ErasedTenant:
         """For the operator: erase a tenant, with all its records and keys. It cannot be undone.

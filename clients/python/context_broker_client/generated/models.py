@@ -8,6 +8,8 @@ from context_broker_client.definitions import Result
 
 class Conversation(Result):
     id: str
+    name: str | None = None
+    """The app's own, which stands for its id."""
     title: str | None = None
     user_id: str | None = None
     flow_id: str | None = None
@@ -72,6 +74,8 @@ class History(Result):
 
 class ConversationMatch(Result):
     id: str
+    name: str | None = None
+    """The app's own, which stands for its id."""
     title: str | None = None
     user_id: str | None = None
     flow_id: str | None = None
@@ -847,6 +851,10 @@ class ImperatorReply(Result):
 
 
 class SentRequest(Result):
+    conversation_id: str
+    correlation_id: str | None = None
+    message_id: str | None = None
+    """Its reply, if that was stored."""
     sent_at: datetime
     protocol: str
     build_type: str
@@ -855,11 +863,11 @@ class SentRequest(Result):
     is_same: bool
     """Whether its prompt, tools and history are those sent."""
     memory_ids: list[str]
-    """The facts, messages and other records that it quoted."""
+    """The facts and other records that it quoted."""
     body: dict[str, Any]
     """Without the client's options."""
     messages: list[dict[str, Any]]
-    """The body's history, as plain chat messages."""
+    """Its history, as plain chat."""
 
 
 class LastRequest(Result):
@@ -946,6 +954,18 @@ class ErasedUser(Result):
     intents: int
     keys: int
     """Their keys, which are revoked."""
+
+
+class Merged(Result):
+    conversations: int
+    memories: int
+    entities: int
+    relationships: int
+    traces: int
+    guidance: int
+    documents: int
+    renamed: dict[str, str]
+    """By id, those whose name `into` already had."""
 
 
 class ErasedTenant(Result):

@@ -60,6 +60,7 @@ RULES = {
     "conv_briefing": Rules(is_repeatable=True),
     "conv_delete": Rules(),
     "user_erase": Rules(),
+    "user_merge": Rules(),
     "tenant_erase": Rules(),
     "upkeep_run": Rules(),
     "jobs_status": Rules(is_repeatable=True),

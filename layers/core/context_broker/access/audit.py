@@ -25,7 +25,7 @@ SQL = queries(__package__)
 MOST_WAITING = 20_000
 SAVE_SECONDS = 1.0
 OWN_SERVER = "context-broker"
-PERSON_ARGUMENTS = ("user_id", "user", "sender", "recipient", "participant_id")
+PERSON_ARGUMENTS = ("user_id", "user", "sender", "recipient", "participant_id", "into")
 _NAMING = re.compile(f'"(?:{"|".join(PERSON_ARGUMENTS)})":'.encode())
 
 

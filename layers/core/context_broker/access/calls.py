@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import Any
@@ -12,7 +13,7 @@ from pydantic import ValidationError
 
 from context_broker.access.audit import OWN_SERVER, AuditRecord, hash_of
 from context_broker.access.settings import AccessSettings
-from context_broker.core import limits
+from context_broker.core import late, limits
 from context_broker.core.caller import Access, Caller
 from context_broker.core.errors import Forbidden, InvalidInput, NotFound, as_broker_error, describe
 from context_broker.core.fields import Input, Output
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 # Runs a tool wherever it lives, and gives its result as JSON.
 ToolRunner = Callable[[str, Any, Caller], bytes]
+_with_id_for_name = late.function("conversations.names:resolved")
 
 # What a key that is confined to a project may not call, and why.
 _BEYOND_A_PROJECT = {
@@ -33,6 +35,7 @@ _BEYOND_A_PROJECT = {
     "import_records": "a bundle names its own projects",
     "upkeep_run": "it acts on every project",
     "user_erase": "it erases a user from every project",
+    "user_merge": "it moves a user's records of every project",
 }
 _OPERATORS_OWN = ("tenant_erase",)
 
@@ -82,8 +85,9 @@ def run_tool(services: Services, tool: Tool, arguments: Any, caller: Caller) -> 
     outcome, reply = "ok", None
     try:
         require_access(caller, tool, settings)
-        request = _validated(tool, arguments)
-        result = tool.run(request, caller, _charging(services, caller, request)).fitted(caller)
+        request = _validated(tool, arguments, caller, services)
+        with _in_callers_terms(arguments, request):
+            result = tool.run(request, caller, _charging(services, caller, request)).fitted(caller)
         reply = result.__pydantic_serializer__.to_json(result)
         outcome = "tool_error" if result.is_failure else outcome
         return b"\n".join([reply, _text(request, result).encode()]) if caller.wants_text else reply
@@ -152,10 +156,25 @@ def _audit(
         services.audit.add(record)
 
 
-def _validated(tool: Tool, arguments: Any) -> Input:
+@contextmanager
+def _in_callers_terms(arguments: dict[str, Any], request: Input) -> Iterator[None]:
+    """A conversation that was asked for by its name is missing by that name."""
+    try:
+        yield
+    except NotFound as error:
+        if not (given := arguments.get("conversation_id")):
+            raise
+        id_ = str(getattr(request, "conversation_id", given))
+        raise NotFound(error.message.replace(id_, clean(given))) from None
+
+
+def _validated(tool: Tool, arguments: Any, caller: Caller, services: Services) -> Input:
     if not isinstance(arguments, dict):
         raise InvalidInput("arguments: send a JSON object with one key for each argument.")
+    arguments = clean_json(arguments)
+    if "conversation_id" in tool.input.__pydantic_fields__:
+        arguments = _with_id_for_name(tool, arguments, caller, services)
     try:
-        return tool.input.model_validate(clean_json(arguments))
+        return tool.input.model_validate(arguments)
     except ValidationError as error:
         raise InvalidInput(describe(error)) from None

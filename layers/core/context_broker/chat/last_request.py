@@ -14,7 +14,8 @@ from context_broker.chat.path import Path
 from context_broker.chat.records import Earlier, holds
 from context_broker.conversations.records import get_conversation
 from context_broker.core.caller import Access, Caller
-from context_broker.core.fields import Input, Output
+from context_broker.core.errors import InvalidInput
+from context_broker.core.fields import ConversationId, Input, Name, Output
 from context_broker.core.services import Services
 from context_broker.core.tool import tool
 from context_broker.protocols import PROTOCOLS
@@ -25,24 +26,24 @@ from context_broker.windows.exchanges import written
 
 
 class ShowRequest(Input):
-    conversation_id: UUID
-    message_id: UUID | None = Field(
-        None, description="A reply, or its question. Default: the last."
-    )
+    conversation_id: ConversationId | None = None
+    correlation_id: Name | None = Field(None, description="A reply's X-Correlation-Id.")
+    message_id: UUID | None = Field(None, description="A reply, or its question.")
 
 
 class SentRequest(Output):
+    conversation_id: UUID
+    correlation_id: str | None
+    message_id: UUID | None = Field(description="Its reply, if that was stored.")
     sent_at: datetime
     protocol: ProtocolName
     build_type: str
     tokens: int = Field(description="Of the request as it was sent, with its prompt and tools.")
     is_same: bool = Field(description="Whether its prompt, tools and history are those sent.")
-    memory_ids: list[str] = Field(
-        description="The facts, messages and other records that it quoted."
-    )
+    memory_ids: list[str] = Field(description="The facts and other records that it quoted.")
     body: SkipValidation[dict[str, Any]] = Field(description="Without the client's options.")
     messages: SkipValidation[list[dict[str, Any]]] = Field(
-        description="The body's history, as plain chat messages."
+        description="Its history, as plain chat."
     )
 
 
@@ -53,14 +54,18 @@ class LastRequest(Output):
 @tool(access=Access.READ, toolsets=["programs"])
 def chat_last_request(request: ShowRequest, caller: Caller, services: Services) -> LastRequest:
     """Show what the provider got for a turn through the proxy: by default, the last."""
-    where = {"id": request.conversation_id, "message": request.message_id, "with_preambles": True}
+    where = vars(request) | {"with_preambles": True}
+    if not (ids := [f"{n} = %({n})s" for n in ("conversation_id", "correlation_id") if where[n]]):
+        raise InvalidInput("conversation_id: give it, or give correlation_id.")
+    sql = SQL["shown"].format(records=SQL["records"], which=" AND ".join(ids))
     with services.db.connect(caller.scope) as session:
-        get_conversation(session, request.conversation_id)
-        if not (rows := session.rows(SQL["shown"].format(records=SQL["records"]), where)):
+        if not (rows := session.rows(sql, where)):
+            if request.conversation_id:
+                get_conversation(session, request.conversation_id)
             return LastRequest(request=None)
-        [(question, sent_at, checksum, *rest)] = rows
+        [(id_, correlation_id, reply, question, sent_at, checksum, *rest)] = rows
         note = (earlier := Earlier.of(*rest)).note
-        way = Path(request.conversation_id, question, note.is_whole_path)
+        way = Path(id_, question, note.is_whole_path)
         stored = way.turns(session, note.turns) if note.turns else []
     is_other = caller.agent not in (None, note.agent) or caller.project not in (None, note.project)
     if is_other or ({*note.groups} - {*caller.groups} and not oversees(services, caller)):
@@ -75,6 +80,9 @@ def chat_last_request(request: ShowRequest, caller: Caller, services: Services) 
     while history and history[0].role == "system":
         del history[0]
     sent = SentRequest(
+        conversation_id=id_,
+        correlation_id=correlation_id,
+        message_id=reply,
         sent_at=sent_at,
         protocol=note.protocol,
         build_type=note.build_type,

@@ -130,6 +130,7 @@ def save(
         "id": id_,
         "question": question,
         "reply": reply,
+        "correlation_id": position.caller.correlation_id,
         "records": as_json([*(each.id for each in made), *preambles]),
         "reader": reader_of(position) if sent.is_precedent else None,
         "note": as_json(sent.note._asdict()),

@@ -28,10 +28,10 @@ SELECT {records} FROM (
 ) AS r;
 
 -- name: shown
-SELECT r.question, r.sent_at, r.checksum, {records}
-FROM chat_requests r
-WHERE conversation_id = %(id)s AND (%(message)s::uuid IS NULL OR %(message)s IN (question, reply))
-ORDER BY reply IS NOT DISTINCT FROM %(message)s AND reply IS NOT NULL DESC, id DESC
+SELECT c.id, r.correlation_id, r.reply, r.question, r.sent_at, r.checksum, {records}
+FROM chat_requests r JOIN conversations c ON c.id = r.conversation_id
+WHERE {which} AND (%(message_id)s::uuid IS NULL OR %(message_id)s IN (question, reply))
+ORDER BY reply IS NOT DISTINCT FROM %(message_id)s AND reply IS NOT NULL DESC, r.id DESC
 LIMIT 1;
 
 -- name: steps
@@ -46,11 +46,12 @@ FROM json_to_recordset(%(rows)s::json) AS given(
 ON CONFLICT DO NOTHING;
 
 -- name: add_request
-INSERT INTO chat_requests (tenant, conversation_id, question, reply, records, reader, note, checksum)
+INSERT INTO chat_requests (tenant, conversation_id, question, reply, records, reader, note, checksum,
+                           correlation_id)
 VALUES (
     %(tenant)s, %(id)s, %(question)s, %(reply)s,
     array(SELECT json_array_elements_text(%(records)s::json)::uuid),
-    %(reader)s, %(note)s::json, %(checksum)s
+    %(reader)s, %(note)s::json, %(checksum)s, %(correlation_id)s
 );
 
 -- name: tell_pending

@@ -1,7 +1,8 @@
 """The first step of a turn: placing a request, and storing its new turns under the same lock."""
 
 from dataclasses import dataclass, replace
-from uuid import NAMESPACE_URL, UUID, uuid4, uuid5
+from functools import partial
+from uuid import UUID, uuid4
 
 import psycopg
 
@@ -13,6 +14,7 @@ from context_broker.chat.position import Position
 from context_broker.chat.request import ChatRequest
 from context_broker.chat.tree import SQL, Node
 from context_broker.chat.writer import FLOW, Entry, Writer, checked
+from context_broker.conversations import names
 from context_broker.conversations.records import SUB_AGENT, missing_conversation
 from context_broker.core.caller import Caller
 from context_broker.core.errors import NotFound
@@ -22,6 +24,8 @@ from context_broker.core.text import clean
 from context_broker.db.database import Session
 from context_broker.erasure import replies
 from context_broker.protocols.wire import plain_text
+
+conversation_named = names.conversation_named
 
 
 def place(
@@ -38,13 +42,16 @@ def place(
     """
     named = None if request.after else named
     nowhere = _nowhere(services, caller, request, named)
+    name = names.from_header(request.conversation or "") if named and not request.window else None
     # Another request may create the named conversation first. The second attempt finds it.
     for _ in range(2):
         with services.db.transaction(caller.scope) as tx:
-            opening = _Opening(tx, nowhere, named)
-            if request.is_housekeeping or not request.stores:
+            if stores := request.stores and not request.is_housekeeping:
+                replies.hold_off_erasure(tx, caller.user)
+            id_ = names.id_for(tx, caller, name, named) if name and named else named
+            opening = _Opening(tx, nowhere, id_, name)
+            if not stores:
                 return opening.looking(None if request.is_housekeeping else opening.match())
-            replies.hold_off_erasure(tx, caller.user)
             erased = opening.erased(found := opening.match())
             if len(request.turns) - 1 in erased:  # It wants a new answer to an erased question.
                 return opening.looking(found)
@@ -61,8 +68,8 @@ def _nowhere(
     services: Services, caller: Caller, request: ChatRequest, named: UUID | None
 ) -> Position:
     # No request without an id can find a named conversation by its keys, nor a part of a history.
-    names = [name for name in (named, request.after) if name]
-    history = History(repr((caller.user, caller.project, caller.agent, *names)), request.turns)
+    owner = caller.user, caller.project, caller.agent, *filter(None, (named, request.after))
+    history = History(repr(owner), request.turns)
     return Position(services, caller, request, history, uuid4(), unseen=len(history))
 
 
@@ -84,6 +91,7 @@ class _Opening:
     # The request, as if it continued nothing.
     start: Position
     named: UUID | None
+    name: str | None
 
     def match(self) -> Match | None:
         tx, caller, request = self.tx, self.start.caller, self.start.request
@@ -110,15 +118,15 @@ class _Opening:
         last = found.placement.last if found and new and new[0] else None
         # A turn that was found by its key has no digest.
         is_attached = last and last.id and last.digest in ("", start.history.digest(new[0] - 1))
-        return resent.in_request(
-            self.tx,
-            found.held.user if found else start.caller.user,
-            start.history,
-            new,
+        user = found.held.user if found else start.caller.user
+        sought = partial(
+            resent.in_request,
             conversation=self.named,
             is_continued=bool(start.request.after),
             adds_to=found.held.id if found and is_attached else None,
         )
+        users = user, *names.former_ids(self.tx, user)
+        return {place for each in users for place in sought(self.tx, each, start.history, new)}
 
     def looking(self, found: Match | None) -> Position:
         """For a request that stores nothing, and so cannot change what a history has left."""
@@ -174,7 +182,7 @@ class _Opening:
             new.insert(0, Entry(checked(prompt.fields(), "system"), None, FLOW))
         if not found and not (id_ == self.named or start.history.opening):
             return replace(start, waiting=new)
-        if not found and not writer.create():
+        if not found and not writer.create(self.name if id_ == self.named else None):
             raise psycopg.Rollback
         question = writer.write(placement.parent.id, new, aside=placement.is_aside)
         return replace(
@@ -198,12 +206,3 @@ class _Opening:
         }
         self.tx.run(SQL["await_reply"], row)
         return replace(position, pending=pending)
-
-
-def conversation_named(name: str, caller: Caller) -> UUID:
-    """Any text may name a thread. Text that is no UUID names one of this user's."""
-    try:
-        return UUID(name)
-    except ValueError:
-        own = (caller.key_project,) if caller.key_project else ()
-        return uuid5(NAMESPACE_URL, repr((caller.user, name, *own)))

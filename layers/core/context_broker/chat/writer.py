@@ -67,12 +67,12 @@ class Writer:
     conversation_id: UUID
     last_sequence: int
 
-    def create(self) -> bool:
+    def create(self, name: str | None = None) -> bool:
         """False if the id is taken."""
         caller, now = self.caller, datetime.now(UTC)
         owner = {"user_id": caller.user, "project": caller.project, "agent": caller.agent}
         fields = {"id": self.conversation_id, "title": None, "flow_id": FLOW, "created_at": now}
-        return add_conversation(self.tx, self.services, owner | fields)
+        return add_conversation(self.tx, self.services, owner | fields | {"name": name})
 
     def rearrange(self, placement: Placement) -> list[Entry]:
         """Make the request's history the path. Gives the stored turns that must go at its end."""

@@ -13,7 +13,9 @@ from context_broker.cli.terminal import complain, one_line, say, say_json, say_p
 def search(
     words: Annotated[list[str], typer.Argument(help="A question, some words, or an identifier.")],
     user: Annotated[str | None, typer.Option(help="Only this user's conversations.")] = None,
-    conversation: Annotated[str | None, typer.Option(help="Only this conversation.")] = None,
+    conversation: Annotated[
+        str | None, typer.Option(help="Only the one of this id or name.")
+    ] = None,
     role: Annotated[
         Literal["system", "user", "assistant", "tool"] | None, typer.Option(help="Only this role.")
     ] = None,

@@ -1,6 +1,7 @@
 """`context-broker window`."""
 
 import time
+from contextlib import suppress
 from itertools import accumulate, cycle, pairwise
 from typing import TYPE_CHECKING, Annotated, Any
 from uuid import UUID
@@ -44,9 +45,9 @@ _UNUSED = ("·", "dim")
 
 def window(
     id_: Annotated[
-        UUID | None,
+        str | None,
         typer.Argument(
-            metavar="[ID]", help="A conversation, as `search` prints, or a window. Default: latest."
+            metavar="[ID]", help="A conversation's id or name, or a window. Default: latest."
         ),
     ] = None,
     query: Annotated[str | None, typer.Option(help="What to recall for.")] = None,
@@ -73,7 +74,7 @@ def window(
     Example: context-broker window --budget 2000 --query "which flat did we choose"
     """
     with connected(url, key) as broker:
-        record = _chosen(broker, str(id_ or _latest(broker)), build_type, budget, bool(query))
+        record = _chosen(broker, _id_of(broker, id_), build_type, budget, bool(query))
         context = _settled(broker, wait, context_window_id=record.id, query=query, explain=explain)
     if as_json:
         names = ("context_window_id", "conversation_id", "build_type")
@@ -92,9 +93,15 @@ def window(
         complain(warning)
 
 
-def _latest(broker: "Remote") -> str:
-    if not (found := broker.conv_search(limit=1).conversations):
+def _id_of(broker: "Remote", given: str | None) -> str:
+    with suppress(ValueError):
+        return str(UUID(given or ""))
+    found = broker.conv_search(conversation_id=given, limit=10 if given else 1).conversations
+    if not (found or given):
         raise NotFound("There is no conversation yet. `context-broker import FILE` brings some in.")
+    if len(found) != 1:
+        ids = ", ".join(f"{each.id} ({each.user_id})" for each in found) or "`search` prints them"
+        raise InvalidInput(f"{len(found)} conversations have the name {given}. Give an id: {ids}.")
     return found[0].id
 
 

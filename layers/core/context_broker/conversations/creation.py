@@ -25,6 +25,7 @@ def start_conversation(
     caller: Caller,
     id_: UUID,
     *,
+    conversation_name: str | None = None,
     title: str | None = None,
     flow_id: str | None = None,
     user_id: str | None = None,
@@ -34,6 +35,7 @@ def start_conversation(
     """One that exists is returned as it is, if it is the caller's to see."""
     fields = {
         "id": id_,
+        "name": conversation_name,
         "title": title,
         "flow_id": flow_id,
         "user_id": caller.user_for(person("user_id", user_id)),
@@ -53,7 +55,7 @@ def add_conversation(tx: Session, services: Services, fields: dict[str, Any]) ->
     """False if the id is taken, and then the transaction should be undone."""
     collection = index.create_collection(tx)
     stored = {"collection": collection, "metadata": as_json(fields.get("metadata") or {})}
-    if not tx.run(SQL["create"], fields | stored):
+    if not tx.run(SQL["create"], {"name": None} | fields | stored):
         return False
     if fields["title"]:
         document = index.Document(indexed_text(fields["title"], None), fields["created_at"])

@@ -11,7 +11,7 @@ from context_broker.conversations.records import SQL, Message, get_conversation
 from context_broker.core import limits, tokens
 from context_broker.core.caller import Access, Caller
 from context_broker.core.errors import NotFound
-from context_broker.core.fields import Input, Offset, Page, Query
+from context_broker.core.fields import ConversationId, Input, Offset, Page, Query
 from context_broker.core.services import Services
 from context_broker.core.tool import tool
 from context_broker.db.database import Session
@@ -28,7 +28,7 @@ SequenceNumber = Annotated[int, Field(ge=0, le=limits.INTEGER)]
 
 
 class GetHistory(Input):
-    conversation_id: UUID
+    conversation_id: ConversationId
     message_id: UUID | SequenceNumber | None = Field(
         None, description="Read this one message. Give its id, or its number in the conversation."
     )

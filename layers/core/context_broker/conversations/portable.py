@@ -25,6 +25,7 @@ SQL = queries(__package__, "portable.sql")
 
 
 class ConversationRecord(Owned):
+    name: Name | None = None
     flow_id: Name | None = None
     title: Text | None = None
     updated_at: Time

@@ -1,5 +1,5 @@
 -- name: conversation
-SELECT json_build_array(id) AS place, id, user_id, flow_id, project, agent, title, created_at,
+SELECT json_build_array(id) AS place, id, name, user_id, flow_id, project, agent, title, created_at,
        updated_at, metadata, title_source, erased_through, forgotten_through,
        least(newest, coalesce((
            SELECT sequence_number FROM extraction_marks WHERE conversation_id = c.id

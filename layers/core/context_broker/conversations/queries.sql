@@ -1,14 +1,15 @@
 -- name: create
 INSERT INTO conversations
-    (tenant, id, user_id, flow_id, project, agent, title, collection, created_at, updated_at, metadata)
+    (tenant, id, user_id, flow_id, project, agent, title, collection, created_at, updated_at, metadata,
+     name)
 VALUES (
     %(tenant)s, %(id)s, %(user_id)s, %(flow_id)s, %(project)s, %(agent)s, %(title)s, %(collection)s,
-    %(created_at)s, %(created_at)s, %(metadata)s::jsonb
+    %(created_at)s, %(created_at)s, %(metadata)s::jsonb, %(name)s
 )
 ON CONFLICT (tenant, id) DO NOTHING;
 
 -- name: get
-SELECT id, title, user_id, flow_id, project, created_at, updated_at, total_messages, total_tokens,
+SELECT id, name, title, user_id, flow_id, project, created_at, updated_at, total_messages, total_tokens,
        metadata, collection
 FROM conversations
 WHERE id = %(id)s;
@@ -138,7 +139,7 @@ FROM (
 ) AS chosen;
 
 -- name: list
-SELECT id, title, user_id, flow_id, project, created_at, updated_at, total_messages, total_tokens,
+SELECT id, name, title, user_id, flow_id, project, created_at, updated_at, total_messages, total_tokens,
        metadata, collection
 FROM conversations c
 WHERE {filters}

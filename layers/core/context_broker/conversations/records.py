@@ -24,6 +24,7 @@ SUB_AGENT = "sub-agent"
 
 class Conversation(Output):
     id: UUID
+    name: str | None = Field(description="The app's own, which stands for its id.")
     title: str | None
     user_id: str | None
     flow_id: str | None

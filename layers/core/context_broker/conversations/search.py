@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any, Self
-from uuid import UUID
 
 from pydantic import Field, model_validator
 
+from context_broker.conversations import names
 from context_broker.conversations.matches import ConversationFilter, date_bounds, find_messages
 from context_broker.conversations.records import (
     SQL,
@@ -19,6 +19,7 @@ from context_broker.core import limits
 from context_broker.core.caller import Access, Caller
 from context_broker.core.errors import InvalidInput
 from context_broker.core.fields import (
+    ConversationId,
     Format,
     Input,
     Limit,
@@ -48,7 +49,7 @@ _IS_IN_DATES = SQL["is_in_dates"].format(in_dates=SQL["in_dates"])
 
 
 class _Search(Input):
-    for_programs = ("metadata", "flow_id", "related_only")
+    for_programs = ("metadata", "flow_id", "related_only", "conversation_name")
     user_id: Name | None = Field(None, description="Only this user's conversations.")
     sender: Name | None = None
     date_from: Moment | None = Field(None, description="ISO 8601.")
@@ -75,7 +76,7 @@ class _Search(Input):
 
 class SearchMessages(_Search):
     query: Query = Field(description="What to look for: a question, some words, or an identifier.")
-    conversation_id: UUID | None = Field(None, description="Only this conversation.")
+    conversation_id: ConversationId | None = Field(None, description="Only this conversation.")
     role: Role | None = None
 
     def condition(self) -> Condition:
@@ -152,7 +153,8 @@ def conv_search_messages(
 
 class SearchConversations(_Search):
     query: Query | None = Field(None, description="What they are about. Leave out to list them.")
-    conversation_id: UUID | None = Field(None, description="Only this one.")
+    conversation_id: ConversationId | None = Field(None, description="Only this one.")
+    conversation_name: Name | None = Field(None, description="Only those of this name.")
     flow_id: Name | None = None
     offset: Offset = 0
 
@@ -168,18 +170,31 @@ class ConversationMatches(Matches):
 
     def lines(self) -> Iterator[str]:
         for each in self.conversations:
-            about = f"{each.title or 'Untitled'} ({each.total_messages} messages)"
+            title = ": ".join(filter(None, (each.name, each.title))) or "Untitled"
+            about = f"{title} ({each.total_messages} messages)"
             yield one_line(f"{each.created_at.date()} {about} [{each.id}]")
+
+
+def _names_in(query: str) -> set[str]:
+    """All of it, and its first few words that have a digit, as a ticket's number has."""
+    words = (word.strip("\"'.,;:!?()") for word in query.split())
+    numbered = [word for word in words if len(word) > 2 and any(map(str.isdigit, word))]
+    return {name for name in (query.strip(), *numbered[:3]) if len(name) <= limits.NAME_CHARS}
 
 
 @tool(access=Access.READ, toolsets=["conversations", "memory"], needs=[Need.MODELS])
 def conv_search(
     request: SearchConversations, caller: Caller, services: Services
 ) -> ConversationMatches:
-    """Find conversations by title and content, or list them with the latest first."""
+    """Find conversations by name, title and content, or list them with the latest first."""
     scope = caller.scope_for(request.user_id)
+    with_name = None
+    if name := request.conversation_name:
+        with services.db.connect(scope) as session:
+            with_name = [each.collection for each in names.find(session, [name])]
     among = ConversationFilter(
         id=request.conversation_id,
+        collections=with_name,
         flow_id=request.flow_id,
         sender=request.sender,
         since=request.date_from,
@@ -191,8 +206,12 @@ def conv_search(
     if request.query and request.query.strip():
         with services.db.connect(scope) as session:
             corpus = Corpus(scope, among.searchable(session), floor=request.floor())
+            named = names.find(session, _names_in(request.query))
         ranking = rank(services, corpus, request.query, request.page.stop + 1, per_collection=True)
-        scores = {hit.collection: hit.score for hit in ranking.hits[request.offset :]}
+        scores = {hit.collection: hit.score for hit in ranking.hits}
+        top, allowed = max(scores.values(), default=0) + 1, set(corpus.collections.ids)
+        scores |= {each.collection: top for each in named if each.collection in allowed}
+        scores = dict(sorted(scores.items(), key=lambda each: -each[1])[request.offset :])
         warnings = ranking.warnings
         best = ConversationFilter(collections=list(scores))
         with services.db.connect(scope) as session:

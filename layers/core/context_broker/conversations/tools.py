@@ -18,7 +18,7 @@ from context_broker.conversations.records import (
 from context_broker.core import limits
 from context_broker.core.caller import Access, Caller
 from context_broker.core.errors import InvalidInput
-from context_broker.core.fields import Input, Metadata, Moment, Name, Output
+from context_broker.core.fields import ConversationId, Input, Metadata, Moment, Name, Output
 from context_broker.core.services import Services
 from context_broker.core.tool import Need, tool
 from context_broker.protocols import PROTOCOLS
@@ -26,8 +26,11 @@ from context_broker.protocols.turn import ProtocolName
 
 
 class CreateConversation(Input):
-    for_programs = ("flow_id", "created_at", "metadata")
-    conversation_id: UUID | None = Field(None, description="Your own id. Repeating it is safe.")
+    for_programs = ("conversation_name", "flow_id", "created_at", "metadata")
+    conversation_id: ConversationId | None = Field(
+        None, description="Your own id or name. Repeating it is safe."
+    )
+    conversation_name: Name | None = Field(None, description="Its name, if you give an id too.")
     title: Annotated[str, Field(max_length=limits.TITLE_CHARS)] | None = None
     flow_id: Name | None = Field(None, description="A label for the workflow that it belongs to.")
     user_id: Name | None = Field(None, description="The end user whose memory it is.")
@@ -45,7 +48,9 @@ def conv_create_conversation(
 
 
 class Destination(Input):
-    conversation_id: UUID | None = Field(None, description="Give this or context_window_id.")
+    conversation_id: ConversationId | None = Field(
+        None, description="Give this or context_window_id."
+    )
     context_window_id: UUID | None = Field(None, description="Stands for its conversation.")
 
     def resolve(self, caller: Caller, services: Services) -> UUID:

@@ -15,7 +15,7 @@ from context_broker.conversations.records import (
 from context_broker.core import limits
 from context_broker.core.caller import Access, Caller
 from context_broker.core.errors import InvalidInput, NotFound
-from context_broker.core.fields import Input, Metadata
+from context_broker.core.fields import ConversationId, Input, Metadata
 from context_broker.core.services import Services
 from context_broker.core.tool import Need, tool
 from context_broker.db.database import as_json
@@ -24,7 +24,7 @@ MessageIds = Annotated[list[UUID], Field(default_factory=list, max_length=limits
 
 
 class UpdateConversation(Input):
-    conversation_id: UUID
+    conversation_id: ConversationId
     title: Annotated[str, Field(max_length=limits.TITLE_CHARS)] | None = Field(
         None, description="An empty one removes the title."
     )

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from typing import Annotated, Any, ClassVar, Literal, Self
+from uuid import UUID
 
 import orjson
 from pydantic import (
@@ -183,6 +184,8 @@ _AS_TEXT = WithJsonSchema({"type": "string"})
 Moment = Annotated[datetime, PlainValidator(lambda value: moment_from(value)), _AS_TEXT]
 Until = Annotated[datetime, PlainValidator(lambda value: moment_from(value, time.max)), _AS_TEXT]
 Name = Annotated[str, Field(min_length=1, max_length=limits.NAME_CHARS)]
+# It may come as the app's own name. See conversations/names.py.
+ConversationId = Annotated[UUID, _AS_TEXT]
 Query = Annotated[str, Field(max_length=limits.QUERY_CHARS)]
 Limit = Annotated[int, Field(ge=1, le=limits.RESULTS)]
 Offset = Annotated[int, Field(ge=0, le=limits.INTEGER, description="Results to skip.")]

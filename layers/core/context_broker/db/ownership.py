@@ -47,7 +47,7 @@ _DECLARED = {
     # No tool lists these for a project's key.
     Owned(by_user=True): (
         *("events", "graph_changes", "pending_replies", "window_states"),
-        *("tool_intents", "tool_links", "tool_offers"),
+        *("tool_intents", "tool_links", "tool_offers", "former_ids"),
     ),
     Owned(by_user=True, or_space=True): ("libraries",),
     Owned(by_user=True, in_project=InProject.NONE): ("broker_audit_log",),

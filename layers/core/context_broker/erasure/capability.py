@@ -14,7 +14,12 @@ REQUESTS = JobKind(
 )
 
 CAPABILITY = Capability(
-    tools=["erasure.tools:conv_delete", "erasure.tools:user_erase", "erasure.tenants:tenant_erase"],
+    tools=[
+        "erasure.tools:conv_delete",
+        "erasure.tools:user_erase",
+        "erasure.merge:user_merge",
+        "erasure.tenants:tenant_erase",
+    ],
     jobs={REQUESTS.name: REQUESTS, "graph_erasure": "erasure.tenants:CLEARING"},
     upkeep=["erasure.tenants:sweep"],
     after_messages=[REQUESTS.name],

@@ -34,7 +34,7 @@ def carry_out(erasure: Erasure) -> Counter[str]:
 
 def drop_derived(erasure: Erasure, jobs: Sequence[JobKind]) -> Counter[str]:
     """All that was made from the messages. Those `jobs` make again what is still wanted."""
-    _fence_workers(erasure, jobs)
+    fence_workers(erasure, jobs)
     counts: Counter[str] = Counter()
     for eraser in erasure.services.catalog.erasers:
         counts.update(eraser(erasure))
@@ -47,7 +47,7 @@ def set_aside(erasure: Erasure, *, aside: bool) -> None:
 
     Only what stood for the path as a whole goes, such as its summaries.
     """
-    _fence_workers(erasure, [ASSEMBLY])
+    fence_workers(erasure, [ASSEMBLY])
     assembly.erase(erasure)
     state.drop_for(erasure)
     for excerpt in erasure.excerpts:
@@ -62,7 +62,7 @@ def _recount(tx: Session, excerpt: Excerpt, costs: list[int]) -> int:
     return int(collection)
 
 
-def _fence_workers(erasure: Erasure, kinds: Sequence[JobKind]) -> None:
+def fence_workers(erasure: Erasure, kinds: Sequence[JobKind]) -> None:
     """A worker that has read the text loses its epoch, and so can commit nothing made from it.
 
     A conversation that stays has its jobs requested first: none can then start until this commits,

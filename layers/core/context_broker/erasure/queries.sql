@@ -122,3 +122,6 @@ SELECT FROM messages
 WHERE conversation_id = %(id)s AND NOT discarded AND role <> 'system'
   AND id <> ALL(%(message_ids)s::uuid[])
 LIMIT 1;
+
+-- name: forget_formers
+DELETE FROM former_ids WHERE IN_SCOPE AND %(user)s IN (user_id, former_id);

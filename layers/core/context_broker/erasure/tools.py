@@ -12,7 +12,7 @@ from context_broker.conversations.records import missing_conversation
 from context_broker.core import limits
 from context_broker.core.caller import Access, Caller
 from context_broker.core.errors import NotFound
-from context_broker.core.fields import Input, Name, Output
+from context_broker.core.fields import ConversationId, Input, Name, Output
 from context_broker.core.services import Services
 from context_broker.core.tool import Need, tool
 from context_broker.db.database import Session
@@ -30,7 +30,7 @@ class Erased(Output):
 
 
 class DeleteConversation(Input):
-    conversation_id: UUID
+    conversation_id: ConversationId
     message_ids: list[UUID] | None = Field(
         None, min_length=1, max_length=limits.HISTORY_MESSAGES, description="Erase only these."
     )

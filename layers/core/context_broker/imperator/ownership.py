@@ -6,7 +6,7 @@ from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 
 from context_broker.chat.request import ChatRequest
-from context_broker.chat.threads import conversation_named
+from context_broker.conversations.names import conversation_named
 from context_broker.core import limits
 from context_broker.core.caller import Caller
 from context_broker.core.services import Services

@@ -11,7 +11,7 @@ from context_broker.conversations.creation import start_conversation
 from context_broker.conversations.records import get_conversation
 from context_broker.core.caller import Access, Caller
 from context_broker.core.errors import ProviderFailed, Unavailable
-from context_broker.core.fields import Input, Output, Query
+from context_broker.core.fields import ConversationId, Input, Output, Query
 from context_broker.core.services import Services
 from context_broker.core.threads import outside_the_pool
 from context_broker.core.tool import Need, tool
@@ -30,7 +30,7 @@ _places = threading.BoundedSemaphore(ASKED_AT_ONCE)
 
 class AskImperator(Input):
     message: Query = Field(min_length=1)
-    conversation_id: UUID | None = Field(None, description="Default: your standing one.")
+    conversation_id: ConversationId | None = Field(None, description="Default: your standing one.")
 
 
 class ImperatorReply(Output):

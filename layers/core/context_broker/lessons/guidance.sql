@@ -91,7 +91,7 @@ WHERE g.origin = 'learnt' AND g.user_id IS NOT NULL AND g.review IS NULL
 LIMIT 2;
 
 -- name: still_learnt
-SELECT FROM guidance WHERE id = %(id)s AND origin = 'learnt' AND review IS NULL;
+SELECT FROM guidance WHERE id = %(id)s AND user_id = %(user)s AND origin = 'learnt' AND review IS NULL;
 
 -- name: names_known
 -- What is known to be personal: the user's id, and the names in their facts and conversations.

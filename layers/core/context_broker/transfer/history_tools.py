@@ -20,7 +20,7 @@ from context_broker.conversations.tools import CreateConversation
 from context_broker.core import limits
 from context_broker.core.caller import Access, Caller, narrow
 from context_broker.core.errors import InvalidInput, NotFound
-from context_broker.core.fields import Input, Name, Output
+from context_broker.core.fields import ConversationId, Input, Name, Output
 from context_broker.core.services import Services
 from context_broker.core.tool import Need, tool
 from context_broker.events.outbox import change_by
@@ -54,7 +54,9 @@ class ForUser(Input):
 
 
 class ImportMessages(Fenced, ForUser, CreateConversation):
-    conversation_id: UUID = Field(description="It is made, with the fields here, if it is new.")
+    conversation_id: ConversationId = Field(
+        description="It is made, with the fields here, if it is new."
+    )
     project: Name | None = None
     forked_from: list[UUID] = Field(
         default_factory=list,
@@ -152,6 +154,7 @@ def _open(
         asked = [each for each in messages if each.role == "user"]
         fields = vars(request) | {
             "id": id_,
+            "name": request.conversation_name,
             "title": request.title or title_from(wire.text_of(asked[0].content) if asked else ""),
             "user_id": receipt.user_id,
             "project": narrow("project", caller.project, request.project),

@@ -8,7 +8,16 @@ from pydantic import Field, model_validator
 
 from context_broker.access.settings import oversees
 from context_broker.core.caller import SPACE, Access, Caller
-from context_broker.core.fields import Input, Moment, Name, Offset, Output, Page, Until
+from context_broker.core.fields import (
+    ConversationId,
+    Input,
+    Moment,
+    Name,
+    Offset,
+    Output,
+    Page,
+    Until,
+)
 from context_broker.core.services import Services
 from context_broker.core.tool import tool
 from context_broker.usage.ledger import SQL
@@ -24,7 +33,7 @@ class GetUsage(Input):
         default_factory=list, max_length=16, description="With none, one row has the total."
     )
     user_id: Name | None = None
-    conversation_id: UUID | None = None
+    conversation_id: ConversationId | None = None
     message_id: UUID | None = Field(None, description="A proxied reply: the calls of its turn.")
     correlation_id: Name | None = Field(None, description="The calls of one request.")
     date_from: Moment | None = Field(None, description="ISO 8601. Days are in UTC.")

@@ -12,7 +12,16 @@ from context_broker.conversations.records import hold_conversation
 from context_broker.core import limits, tokens
 from context_broker.core.caller import Access, Caller
 from context_broker.core.errors import InvalidInput
-from context_broker.core.fields import Input, Limit, Name, Offset, Output, Page, Query
+from context_broker.core.fields import (
+    ConversationId,
+    Input,
+    Limit,
+    Name,
+    Offset,
+    Output,
+    Page,
+    Query,
+)
 from context_broker.core.services import Services
 from context_broker.core.settings import Budget
 from context_broker.core.tool import Need, tool
@@ -47,7 +56,7 @@ _LIKE_A_TURN = re.compile(
 
 
 class CreateWindow(Input):
-    conversation_id: UUID
+    conversation_id: ConversationId
     participant_id: Name = Field(description="Who reads this window, such as an agent's name.")
     build_type: Name = Field(
         "standard-tiered",
@@ -86,7 +95,7 @@ def _default_budget(services: Services, build_type: BuildType) -> int | None:
 
 class SearchWindows(Input):
     context_window_id: UUID | None = None
-    conversation_id: UUID | None = None
+    conversation_id: ConversationId | None = None
     participant_id: Name | None = None
     build_type: Name | None = None
     limit: Limit = 10

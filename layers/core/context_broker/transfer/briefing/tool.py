@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated
-from uuid import UUID
 
 from pydantic import Field
 
 from context_broker.core import limits, tokens
 from context_broker.core.caller import Access, Caller, narrow
-from context_broker.core.fields import Name, Output, Query
+from context_broker.core.fields import ConversationId, Name, Output, Query
 from context_broker.core.secrets import redact
 from context_broker.core.services import Services
 from context_broker.core.text import one_line
@@ -41,7 +40,9 @@ _READ_ON = "conv_get_history reads any of it in full, and # marks a message's nu
 
 class GetBriefing(ForUser):
     project: Name | None = Field(None, description="The project that the session works in.")
-    conversation_id: UUID | None = Field(None, description="The session's own, stored yet or not.")
+    conversation_id: ConversationId | None = Field(
+        None, description="The session's own, stored yet or not."
+    )
     compacted: bool = Field(False, description="Tell of that session, and not of earlier ones.")
     query: Query | None = Field(
         None, description="The prompt in hand. Then only what bears on it is told."

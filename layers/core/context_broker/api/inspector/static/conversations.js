@@ -27,7 +27,7 @@ const TOPICS = ["conversations", "knowledge"];
 // Those that are known to have had a turn through the proxy.
 const proxied = new Set();
 
-const titleOf = (record) => record.title || `Untitled ${record.id.slice(0, 8)}`;
+const titleOf = (record) => record.title || record.name || `Untitled ${record.id.slice(0, 8)}`;
 const recordOf = async (id) =>
   (await call("conv_search", { conversation_id: id })).conversations[0];
 
@@ -93,7 +93,18 @@ async function newest(user) {
     empty("No conversations", "This user has none. Clear the field to see everyone's.");
 }
 
+/** The proxied turn that has this correlation id, if there is one. */
+async function turnOf(q, user) {
+  if (!/^[\w.:-]{1,128}$/.test(q) || !may("chat_last_request")) return null;
+  const { request } = await call("chat_last_request", { correlation_id: q });
+  const record = request && await recordOf(request.conversation_id);
+  if (!record || (user && user !== record.user_id)) return null;
+  const turn = entry(record, { q, user, tab: "request", turn: q });
+  return [h("h2.label", "Proxied turn"), h("div.entries", turn)];
+}
+
 async function hits(q, user) {
+  const turn = await turnOf(q.trim(), user);
   const asked = { query: q, user_id: user, related_only: true, limit: PAGE };
   const { conversations } = await call("conv_search", asked);
   const records = new Map(conversations.map((each) => [each.id, each]));
@@ -107,20 +118,22 @@ async function hits(q, user) {
   const list = h("div.entries");
   const draw = (each) => hit(each, records.get(each.conversation_id), { q, user });
   const found = await paged(list, "messages", JSON.stringify(asked), fetchPage, draw);
-  if (found.isEmpty && !conversations.length) {
+  if (found.isEmpty && !conversations.length && !turn) {
     const advice = user ? "Try other words, or clear the user." : "Try other words.";
     return [found.notices, empty("Nothing matched", advice)];
   }
   const titles = conversations.slice(0, TITLES_SHOWN).map((each) => entry(each, { q, user }));
   return [
     found.notices,
+    turn,
     titles.length > 0 && [h("h2.label", "Conversations"), h("div.entries", titles)],
     !found.isEmpty && [h("h2.label", "Messages"), list, found.more],
   ];
 }
 
 const about = (record) =>
-  joined(record.user_id, count(record.total_messages, "message"), day(record.created_at));
+  joined(record.title && record.name, record.user_id, count(record.total_messages, "message"),
+    day(record.created_at));
 
 function link(state, ...content) {
   const { id, at } = place().state;

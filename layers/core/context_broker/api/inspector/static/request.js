@@ -10,10 +10,12 @@ const SAME = "Its checksum agrees: this is what was sent.";
 const CHANGED = "Not quite what was sent. Something in it has been erased since, " +
   "or the client had cut its history.";
 
-export const requestPane = ({ id }) => following(loading(() => draw(id)), "conversations");
+export const requestPane = ({ id, turn }) =>
+  following(loading(() => draw(id, turn)), "conversations");
 
-async function draw(id) {
-  const { request } = await call("chat_last_request", { conversation_id: id });
+async function draw(id, turn) {
+  const asked = { conversation_id: id, correlation_id: turn };
+  const { request } = await call("chat_last_request", asked);
   if (!request) {
     return empty("No proxied turn",
       "After a turn through the proxy, this shows what the provider got.");
