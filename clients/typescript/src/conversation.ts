@@ -12,8 +12,6 @@ import type {
 // It brings what is known of the user from their other conversations.
 const BUILD_TYPE = "knowledge-enriched";
 const PARTICIPANT = "assistant";
-const UUID = /^[\da-f]{8}(-?[\da-f]{4}){3}-?[\da-f]{12}$/i;
-const URL_NAMESPACE = "6ba7b8119dad11d180b400c04fd430c8";
 
 type Message = string | object;
 export type AddOptions = Pick<ConvStoreMessagesInput, "protocol" | "idempotency_key">;
@@ -38,8 +36,7 @@ export class Conversation {
   /** Make it if it is new, and give its id. */
   async open(): Promise<string> {
     if (this.#id === undefined) {
-      const conversation_id = await idOf(this.#name, this.client.user);
-      const fields = { ...this.#fields, conversation_id };
+      const fields = { ...this.#fields, conversation_id: this.#name };
       this.#id = (await this.client.conv_create_conversation(fields)).id;
     }
     return this.#id;
@@ -86,22 +83,4 @@ export class Conversation {
     this.#windows.clear();
     return erased;
   }
-}
-
-/** A version 5 UUID of the text that Python's `json.dumps` writes, so that both clients agree. */
-async function idOf(name: string, user: string | undefined): Promise<string> {
-  if (UUID.test(name)) return name;
-  const text = `[${["conversation", user ?? null, name].map((e) => JSON.stringify(e)).join(", ")}]`;
-  const ascii = text.replace(/[^ -~]/g, (each) => `\\u${hex(each.charCodeAt(0), 4)}`);
-  const namespace = URL_NAMESPACE.match(/../g)!.map((pair) => parseInt(pair, 16));
-  const named = Uint8Array.from([...namespace, ...new TextEncoder().encode(ascii)]);
-  const bytes = new Uint8Array(await crypto.subtle.digest("SHA-1", named), 0, 16);
-  bytes[6] = (bytes[6]! & 0x0f) | 0x50;
-  bytes[8] = (bytes[8]! & 0x3f) | 0x80;
-  const digits = Array.from(bytes, (byte) => hex(byte, 2)).join("");
-  return digits.replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
-}
-
-function hex(value: number, digits: number): string {
-  return value.toString(16).padStart(digits, "0");
 }
