@@ -99,6 +99,7 @@ def test_every_tool_is_a_method_whose_result_has_every_field_that_was_sent(broke
             assert fields.keys() <= inspect.signature(getattr(client, name)).parameters.keys()
             needed = {each for each, field in fields.items() if field.is_required()}
             if tool.read_only and needed <= given.keys() and name != "query_graph":
+                needed |= {"conversation_id"} if name == "chat_last_request" else set()
                 arguments = {each: given[each] for each in needed}
                 arguments |= {"user_id": "ana"} if "user_id" in fields else {}
                 assert getattr(client, name)(**arguments).model_extra == {}, name

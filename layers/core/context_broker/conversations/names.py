@@ -94,11 +94,11 @@ def resolved(tool: Tool, arguments: dict[str, Any], caller: Caller, services: Se
     given, user = arguments.get("conversation_id"), arguments.get("user_id")
     fields = tool.input.__pydantic_fields__
     takes_name, id_ = "conversation_name" in fields, as_id(str(given))
-    name = arguments.get("conversation_name") if id_ or given is None else given
-    if not isinstance(name, str) or (given is None and tool.read_only):
+    field = "conversation_name" if id_ or given is None else "conversation_id"
+    if not isinstance(name := arguments.get(field), str) or (given is None and tool.read_only):
         return arguments
     if not 0 < len(name) <= limits.NAME_CHARS:
-        raise InvalidInput(f"conversation_id: give an id, or 1 to {limits.NAME_CHARS} characters.")
+        raise InvalidInput(f"{field}: a name has 1 to {limits.NAME_CHARS} characters.")
     named = arguments | {"conversation_name": name} if takes_name else arguments
     if takes_name and tool.read_only:  # It lists all that have the name.
         return named | {"conversation_id": id_}
