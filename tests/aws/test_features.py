@@ -104,3 +104,15 @@ def test_a_pdf_is_added_to_a_space_and_a_member_finds_it(deployment, tenant, tmp
     assert deployment.client.settle(120)["failed"] == 0
     best = ana.call("doc_search", query="bicycles park")["passages"][0]
     assert (best["name"], best["page"], best["space"]) == ("rules.pdf", 2, "staff")
+
+
+def test_a_visitor_is_merged_and_a_tenant_erased(deployment, tenant):
+    shop = tenant("closing")
+    shop.conversation(said("I live in Oslo."), conversation_id="T-5", user_id="guest")
+    deployment.client.settle(120)
+    assert shop.call("user_merge", user_id="guest", into="ana")["memories"] == 1
+    assert [each["user_id"] for each in shop.call("conv_search", query="T-5")["conversations"]] == [
+        "ana"
+    ]
+    assert deployment.client.call("tenant_erase", tenant="closing", confirm="closing")["keys"] == 1
+    assert shop.refusal("conv_search")[0] == 401
