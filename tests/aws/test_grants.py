@@ -79,7 +79,11 @@ def test_every_call_that_a_function_makes_is_allowed(deployment, start, monkeypa
             names = {
                 *schema.get("required", ()),
                 *{"conversation_id", "query", "user_id"} & {*schema["properties"]},
-                *(["content"] if {"content", "memory_id"} <= {*schema["properties"]} else ()),
+                *(
+                    ["content"]
+                    if instance.wiring.tool in ("knowledge_add", "import_fact", "doc_put")
+                    else ()
+                ),
             }
             caller = asdict(Caller("default", "operator"))
             reply = tool.run(

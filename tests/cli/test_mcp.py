@@ -77,7 +77,7 @@ def test_the_official_client_remembers_and_recalls_for_a_user_of_any_name(broker
     broker.conversation(said("Somebody else's tea"), user_id="other")
     flags = ["--url", f"{broker.url}/mcp", "--user", "山田 José", "--project", "café"]
     with over_stdio(*flags, "--toolsets", "memory", mode=mode) as mcp:
-        assert 6 <= len(mcp.tools()) <= 10
+        assert 6 <= len(mcp.tools()) <= 11
         mcp.call("knowledge_add", content="Green tea is best\u2028at noon")
         [found] = mcp.call("knowledge_search", query="tea")["memories"]
         assert mcp.call("conv_search_messages", query="tea")["messages"] == []

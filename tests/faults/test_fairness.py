@@ -13,7 +13,7 @@ from tests.support.broker import chatter, eventually, said
 
 def test_a_big_import_does_not_hold_up_another_tenants_jobs(broker, provider, stall):
     big, small = broker.with_key("big"), broker.with_key("small")
-    broker.configure(embeddings=provider.settings(batch_size=10))
+    broker.configure(embeddings=provider.settings(batch_size=10), knowledge={"extraction": "none"})
     small.conversation(said("The embedder is measured at its first use."))
     small.settle()
     with broker.workers_paused():

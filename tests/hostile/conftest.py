@@ -29,8 +29,10 @@ class World:
             names = [*names, "message_id"]
         if tool.name in ("knowledge_add", "import_fact"):
             names = [*names, "content", *EDGE]
-        # Only this role may carry a `tool_call_id`.
-        values = self.values | EDGE | {"role": "tool"}
+        if tool.name == "doc_put":
+            names = [*names, "content", "user_id"]
+        # Only this role may carry a `tool_call_id`, and only an approval a new wording.
+        values = self.values | EDGE | {"role": "tool", "approve": True}
         return {name: values[name] for name in names}
 
     def post(self, tool, arguments, headers=None):

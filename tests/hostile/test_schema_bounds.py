@@ -29,6 +29,7 @@ INDEXED = {
     "create_relationship",
     "trace_record",
     "guidance_put",
+    "doc_put",
 }
 
 
@@ -70,10 +71,11 @@ def edges(schema, values):
 def test_a_value_at_a_bound_is_taken_and_one_past_it_is_refused_by_name(world, tool):
     for name, field in input_schema(tool)["properties"].items():
         for bound, at, past in edges(field, world.values):
-            refused = world.post(tool.name, world.arguments(tool) | {name: past})
+            others = world.arguments(tool) | ({"user_id": None} if name == "space" else {})
+            refused = world.post(tool.name, others | {name: past})
             assert refused.status_code == 400, (name, bound, refused.text[:300])
             assert name in refused.json()["error"]["message"]
-            taken = world.post(tool.name, world.arguments(tool) | {name: at})
+            taken = world.post(tool.name, others | {name: at})
             has_grammar = name in CHOSEN or (tool.name, name) == ("query_graph", "query")
             allowed = (200, 404, 400) if has_grammar else (200, 404)
             assert taken.status_code in allowed, (name, bound, taken.text[:300])
@@ -96,9 +98,11 @@ def test_the_longest_names_fit_every_index_together(broker):
             name: widest(name, min(field["maxLength"], 1_000))
             for name, field in schema["properties"].items()
             if "maxLength" in field
+            and name != "space"
             and name not in {*CHOSEN, "user_id", "project", "agent", "tool_call_id", "contains"}
         }
         needed = [*schema.get("required", []), *["conversation_id"] * ("store" in tool.name)]
+        arguments |= {"content": "Text."} if tool.name == "doc_put" else {}
         arguments |= {name: values[name] for name in needed if name in values}
         if tool.name != "imperator_chat":
             reply = caller.http.post(f"/v1/tools/{tool.name}", json=arguments)

@@ -57,6 +57,16 @@ def test_the_embedding_prefix_is_a_setting(broker, provider):
     assert ["a", "a\nb", "a\nb\nc", "b\nc\nd"] in sent
 
 
+def test_an_import_is_embedded_in_batches(broker, provider):
+    broker.configure(embeddings=provider.settings())
+    broker.conversation(said("I live in Porto."))
+    broker.settle()
+    provider.requests.clear()
+    broker.conversation(said(*(f"Remember {n}: I am fond of van {n}. Thanks!" for n in range(40))))
+    broker.settle()
+    assert len(provider.bodies("/embeddings")) < 15
+
+
 def test_a_fresh_message_is_found_among_those_that_have_vectors(broker, provider):
     broker.configure(embeddings=provider.settings())
     conversation = broker.conversation(noise(100))

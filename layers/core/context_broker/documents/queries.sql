@@ -8,7 +8,7 @@ SELECT user_id FROM documents WHERE id = %(id)s AND coalesce(project = %(project
 SELECT {columns} FROM documents WHERE id = %(id)s AND coalesce(project = %(project)s::text, true);
 
 -- name: named
-SELECT {columns} FROM documents WHERE user_id = %(owner)s AND name = %(name)s;
+SELECT {columns} FROM documents WHERE user_id = %(owner)s AND md5(name) = md5(%(name)s::text COLLATE "C");
 
 -- name: wanted
 -- Of a row `d`. A project has its own documents, and those of none.

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
@@ -95,9 +96,8 @@ def next_batch(
         prompts = session.rows(SQL["prompts"], where) if rows else []
     texts = [own_words(indexed_text(row[4], None))[:room] for row in (*read, *rows[:size])]
     spoken = (text for text, row in zip(texts, (*read, *rows), strict=False) if row[2] == "user")
-    judge.read(
-        c for text in spoken for each in speech.prose(text, most) for c in matters.clauses(each)
-    )
+    said = [each for text in spoken for each in speech.prose(text, most)]
+    judge.read(chain(said, map(speech.lead_of, said), *map(matters.clauses, said)))
     is_material = any(speech.sets_a_task(judge, prompt or "") for (prompt,) in prompts)
 
     senders = [*reversed(earlier), *(sender for _, _, role, sender, *_ in rows if role == "user")]

@@ -51,6 +51,10 @@ def prose(text: str, most: int = OWN_CHARS) -> list[str]:
     return [*sentences(_HEADING.sub(r"\1:\n", text))]
 
 
+def lead_of(sentence: str) -> str:
+    return next(iter(_COLON.split(sentence)))
+
+
 def own_speech(judge: "Judge", text: str, most: int = OWN_CHARS) -> str:
     """The sentences of a user's turn in which "I" is the user, one a line.
 
@@ -58,7 +62,7 @@ def own_speech(judge: "Judge", text: str, most: int = OWN_CHARS) -> str:
     """
     own: list[str] = []
     for place, sentence in enumerate(said := prose(text, most), 1):
-        lead = next(iter(_COLON.split(sentence)))
+        lead = lead_of(sentence)
         if _is(judge, lead, "task") or _is(judge, lead, "play"):
             is_last = place == len(said) and lead == sentence and text.rstrip().endswith(lead[-9:])
             return "" if is_last else "\n".join(own)

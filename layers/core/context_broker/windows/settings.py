@@ -50,6 +50,11 @@ class BuildType(Input):
     options: dict[str, Any] = Field(default_factory=dict)
 
     @property
+    def shared(self) -> float:
+        """Documents take their room from recall's, so that the history has no less for them."""
+        return min(self.layers.get(name, 0) for name in ("documents", "semantic_messages"))
+
+    @property
     def beside_history(self) -> dict[str, float]:
         return {name: n for name, n in self.layers.items() if n and name not in HISTORY_LAYERS}
 

@@ -114,7 +114,8 @@ class Source:
     @property
     def history_tokens(self) -> int:
         """The least that the history gets."""
-        return self.room - int(sum(self.build_type.beside_history.values()) * self.room)
+        beside = sum(self.build_type.beside_history.values()) - self.build_type.shared
+        return self.room - int(round(beside, 9) * self.room)
 
     @property
     def user_id(self) -> str | None:

@@ -66,9 +66,11 @@ CREATE TABLE documents (
     created_at timestamptz NOT NULL DEFAULT now(),
     updated_at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (tenant, id),
-    UNIQUE (tenant, user_id, name),
     FOREIGN KEY (tenant, user_id) REFERENCES libraries
 );
+
+-- Three names together may be too long for an index.
+CREATE UNIQUE INDEX documents_by_name ON documents (tenant, user_id, md5(name));
 
 CREATE TABLE document_passages (
     tenant text COLLATE "C" NOT NULL,

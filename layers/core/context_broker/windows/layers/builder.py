@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import ClassVar
 
 from context_broker.db.database import as_json
@@ -133,7 +134,7 @@ def _afresh(
     offered = [each for each in builders if each.is_offered()]
     early = {each: int(each.share * source.room) for each in offered if not each.late}
     late = {each: int(each.share * source.room) for each in offered if each.late}
-    pool = _in_steps(sum(late.values()), sum(each.most_tokens() for each in late))
+    pool = _in_steps(_room_of(source, late), sum(each.most_tokens() for each in late))
     draft = history.fit(source, source.room - (kept := pool + sum(early.values())))
 
     # What goes before the history must not depend on the query, so it is settled first.
@@ -187,17 +188,25 @@ def _with_spare(
 def allowances(
     source: Source, most: Mapping[LayerBuilder, int], layers: Sequence[Layer]
 ) -> list[int]:
-    """What each layer needs, up to its share. Under a chat's ceiling, the largest give way."""
+    """What each layer needs, up to its share. Under a ceiling, the largest give way."""
     needs = [
         min(layer.demand(source.encoding, enough=share), share)
         for share, layer in zip(most.values(), layers, strict=True)
     ]
-    if source.live and (left := source.live.memory_tokens) is not None:
-        places = [n for n, builder in enumerate(most) if not builder.follows_compaction]
-        for done, place in enumerate(sorted(places, key=needs.__getitem__)):
+    late = {builder: share for builder, share in most.items() if builder.late}
+    ceilings = [(_room_of(source, late), [builder in late for builder in most])]
+    if source.live and source.live.memory_tokens is not None:
+        ceilings.append((source.live.memory_tokens, [not each.follows_compaction for each in most]))
+    for left, is_under in ceilings:
+        places = sorted(compress(range(len(needs)), is_under), key=needs.__getitem__)
+        for done, place in enumerate(places):
             needs[place] = min(needs[place], left // (len(places) - done))
             left -= needs[place]
     return needs
+
+
+def _room_of(source: Source, late: Mapping[LayerBuilder, int]) -> int:
+    return max([sum(late.values()) - int(source.build_type.shared * source.room), *late.values()])
 
 
 def _in_steps(kept: int, needed: float) -> int:
