@@ -10,14 +10,14 @@ import pytest
 
 import context_broker
 from context_broker.cli import presence
-from context_broker_client import NotFound, Unavailable
+from context_broker_client import Forbidden, NotFound, Unavailable
 from tests.support.broker import eventually
 from tests.test_docs import blocks
 
 
 @pytest.fixture
 def data_dir(tmp_path, monkeypatch):
-    monkeypatch.delenv("DATABASE_URL", raising=False)
+    monkeypatch.setenv("DATABASE_URL", f"sqlite:///{tmp_path}/the-apps-own.db")
     (directory := tmp_path / "memory").mkdir()
     (directory / "config.yml").write_text("embeddings: {provider: none}")
     yield directory
@@ -33,7 +33,9 @@ def test_programs_share_a_broker_which_outlives_a_crash_and_then_stops(data_dir)
 
     async def in_an_event_loop():
         async with context_broker.open(data_dir) as client:
-            await client.key_create(name="after which other callers need one")
+            made = await client.key_create(name="after which callers need one", role="reader")
+            with context_broker.open(data_dir, key=made.key) as reader, pytest.raises(Forbidden):
+                reader.knowledge_add(content="A key is held to its role.", user_id="dara")
             await client.conversation("bees", user="dara").add("The hive is in the orchard.")
             with context_broker.open(str(data_dir), user="dara") as plain:
                 assert [each.communicate()[0] for each in programs] == ["Dara keeps bees.\n"] * 2

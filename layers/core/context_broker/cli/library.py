@@ -1,7 +1,7 @@
 """`context_broker.open`: a client of a data directory's broker, which starts when it is needed."""
 
 from contextlib import AsyncExitStack, ExitStack
-from os import PathLike
+from os import PathLike, environ
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,7 +34,9 @@ class open:  # noqa: N801
     ) -> None:
         directory = data_directory(Path(data_dir) if data_dir else None)
         settings = Path(config).expanduser().resolve() if config else None
-        self._broker, self._options = OnDemand(directory, settings, linger), options
+        # In an app's environment, DATABASE_URL is the app's own database.
+        environment = {name: value for name, value in environ.items() if name != "DATABASE_URL"}
+        self._broker, self._options = OnDemand(directory, settings, linger, environment), options
         self._stack, self._async_stack = ExitStack(), AsyncExitStack()
 
     def __enter__(self) -> Client:

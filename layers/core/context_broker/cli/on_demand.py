@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,6 +24,7 @@ class OnDemand:
     data_dir: Path
     config: Path | None
     linger: float
+    environment: Mapping[str, str] | None = None
     _starting: threading.Lock = field(default_factory=threading.Lock)
 
     def url(self) -> str:
@@ -67,6 +69,7 @@ class OnDemand:
                     [sys.executable, "-P", "-m", __name__, *arguments],
                     # A client runs in any project, whose config.yml could name commands to run.
                     cwd=self.data_dir,
+                    env=self.environment,
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
