@@ -50,6 +50,14 @@ def test_a_name_gives_the_same_conversation_as_in_python(project, broker):
     run_example(project, code, broker.url)
     with Client(broker.url, user=user) as client:
         assert client.conversation(name).add("From Python.")[0].sequence_number == 2
+    broker.call("user_merge", user_id=user, into="ana")
+    run_example(project, code.replace(json.dumps(user), '"ana"'), broker.url)
+    assert broker.sql("SELECT user_id, name FROM conversations") == [("ana", name)]
+
+
+def test_a_name_is_kept_from_the_start(project, broker):
+    run_example(project, EXAMPLES[0], broker.url)
+    assert broker.sql("SELECT name FROM conversations") == [("support",)]
 
 
 @pytest.mark.parametrize("suite", ["client", "middleware"])
