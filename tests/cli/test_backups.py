@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import count
+from itertools import count, pairwise
 from threading import Event
 
 from typer.testing import CliRunner
@@ -141,6 +141,47 @@ def test_what_was_erased_since_is_erased_again_and_nothing_else(tmp_path):
         assert oboists == [("ben",), ("dee",)]
         revoked = broker.with_headers(authorization=f"Bearer {key['key']}")
         assert revoked.refusal("conv_search")[0] == 401
+
+
+def test_a_visitor_who_was_merged_since_shares_the_fate_of_the_account(tmp_path):
+    old, file = tmp_path / "old", tmp_path / "backup.zip"
+    with serving(old) as broker:
+
+        def visit(user, word):
+            broker.conversation(said(f"A {word}."), user_id=user)
+            broker.call("knowledge_add", content=f"Owns a {word}.", user_id=user)
+            broker.call("doc_put", name=word, content=f"My {word}.", user_id=user)
+
+        def merge(*users):
+            for user, into in pairwise(users):
+                broker.call("user_merge", user_id=user, into=into)
+
+        def held(broker):
+            tables = {"conversations": "id::text", "facts": "content", "documents": "name"}
+            return [sorted(broker.sql(f"SELECT user_id, {c} FROM {t}")) for t, c in tables.items()]
+
+        merge("kiosk", "ana")
+        words = {"guest": "quokka", "kiosk": "kite", "tidied": "tuba", "one": "oar", "two": "tent"}
+        for user, word in words.items():
+            visit(user, word)
+        broker.settle()
+        run("backup", file, "--data-dir", old)
+
+        merge("guest", "between", "ana")
+        merge("tidied", "ben")
+        merge("one", "cy")
+        merge("two", "one")
+        for user in ("ana", "tidied"):
+            broker.call("user_erase", user_id=user)
+        broker.settle()
+        expected = held(broker)
+
+    run("restore", file, "--data-dir", tmp_path / "new", "--erasures-from", old)
+    with serving(tmp_path / "new") as broker:
+        assert broker.settle()["failed"] == 0
+        assert "quokka" not in str(broker.dump()).lower()
+        assert held(broker) == expected
+        assert [user for user, _ in expected[0]] == ["ben", "cy", "kiosk", "one"]
 
 
 @EACH_RELEASE

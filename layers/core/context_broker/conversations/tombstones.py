@@ -31,6 +31,11 @@ def of_user(user: str) -> str:
     return f"user {user}"
 
 
+def of_former(user: str) -> str:
+    """An id that had been merged into a user who is erased. It may be in use again."""
+    return f"former {user}"
+
+
 def of_conversation(id_: UUID) -> str:
     return f"conversation {id_}"
 

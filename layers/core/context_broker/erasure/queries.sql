@@ -124,4 +124,5 @@ WHERE conversation_id = %(id)s AND NOT discarded AND role <> 'system'
 LIMIT 1;
 
 -- name: forget_formers
-DELETE FROM former_ids WHERE IN_SCOPE AND %(user)s IN (user_id, former_id);
+DELETE FROM former_ids WHERE IN_SCOPE AND %(user)s IN (user_id, former_id)
+RETURNING former_id;

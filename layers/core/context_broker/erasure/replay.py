@@ -1,11 +1,11 @@
 """Erasing from a restored database what was erased after its backup was taken."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from context_broker.conversations import forgetting, tombstones
 from context_broker.conversations.forgetting import Forgetting, sentences_of
@@ -73,8 +73,7 @@ class Replay:
                         f"Some events of '{tenant}' have expired, so facts and lessons that were "
                         "deleted soon after the backup may be back."
                     )
-                self._by_tombstones(own, since)
-                self._by_events(own, since)
+                self._by_records(own, since)
                 working = _column(own.rows(SQL["working_keys"]))
                 for id_ in working & _column(since.rows(SQL["revoked"])):
                     self._call(tenant, "keys", "key_revoke", key_id=id_)
@@ -83,19 +82,28 @@ class Replay:
                         SQL["add_tombstones"], {"secret": secret, "marks": marks, "times": times}
                     )
 
-    def _by_tombstones(self, own: Session, since: Session) -> None:
-        def newly(name_of: Callable[[Any], str], held: Iterable[Any]) -> Iterator[Any]:
+    def _by_records(self, own: Session, since: Session) -> None:
+        def newly(name_of: Callable[[Any], str], held: Iterable[Any]) -> set[Any]:
             """A user who was erased before the backup may have come back, and stays."""
             names = {name_of(each): each for each in held}
             known = tombstones.find(own, found := tombstones.find(since, names))
-            for name, laid in found.items():
-                if name not in known or laid.erased_at > known[name].erased_at:
-                    yield names[name]
+            return {
+                names[name]
+                for name, laid in found.items()
+                if name not in known or laid.erased_at > known[name].erased_at
+            }
 
-        tenant = own.tenant
+        tenant, users = own.tenant, _column(own.rows(_USERS))
+        then, now = (_pairs(each.rows(SQL["owners"])) for each in (own, since))
+        # Who now has each user's records, if any are left. It is another after `user_merge`.
+        owners = {user: now[key] for key, user in then.items() if key in now}
+        merged = {user: owner for user, owner in owners.items() if owner != user}
         # Before an erased user's turns leave tombstones of their own in shared conversations.
-        partly = list(newly(tombstones.of_part, _ids(own, "conversations")))
-        for user in newly(tombstones.of_user, _column(own.rows(_USERS))):
+        partly = newly(tombstones.of_part, _ids(own, "conversations"))
+        erased = newly(tombstones.of_user, users)
+        for user in newly(tombstones.of_former, users) - owners.keys() - erased:
+            self._call(tenant, "users", "user_erase", user_id=self._set_apart(tenant, user))
+        for user in erased - merged.keys():
             if user.startswith(SPACE):
                 self._call(tenant, "spaces", "space_delete", name=user.removeprefix(SPACE))
             else:
@@ -109,6 +117,18 @@ class Replay:
             while gone := [*_column(own.rows(SQL["messages"], {"id": id_})) - kept]:
                 where = {"conversation_id": id_, "message_ids": gone[: limits.HISTORY_MESSAGES]}
                 self.erased["messages"] += self._run(tenant, "conv_delete", **where).messages
+        self._by_events(own, since)
+        # In two steps, since an id that was merged away may since have been merged into.
+        apart = {self._set_apart(tenant, user): owner for user, owner in merged.items()}
+        for user in erased & merged.keys():
+            self._call(tenant, "users", "user_erase", user_id=user)
+        for user, owner in apart.items():
+            self._run(tenant, "user_merge", user_id=user, into=owner)
+
+    def _set_apart(self, tenant: str, user: str) -> str:
+        """Gives a new id, which has all that a merge takes from the user."""
+        self._run(tenant, "user_merge", user_id=user, into=(id_ := str(uuid4())))
+        return id_
 
     def _by_events(self, own: Session, since: Session) -> None:
         def deleted(kind: str, table: str) -> list[UUID]:

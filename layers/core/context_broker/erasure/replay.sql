@@ -7,6 +7,17 @@ WHERE c.user_id IS NULL AND role = 'user'
 UNION SELECT 'space:' || name FROM spaces
 UNION SELECT user_id FROM ({owned}) AS owned WHERE user_id IS NOT NULL;
 
+-- name: owners
+-- By what stays the same in a merge. A lesson changes hands in other ways too, so it is not followed.
+SELECT * FROM (
+    SELECT md5((id, collection)::text), user_id FROM conversations
+    UNION ALL SELECT md5((id, extract(epoch FROM said_at))::text), user_id FROM statements
+    UNION ALL SELECT md5((id, extract(epoch FROM created_at))::text), user_id FROM documents
+    UNION ALL SELECT md5((id, user_id)::text), user_id FROM traces
+    UNION ALL SELECT md5((id, user_id)::text), user_id FROM guidance
+) AS records
+WHERE NOT starts_with(user_id, 'space:');
+
 -- name: ids
 SELECT id FROM {table};
 
