@@ -104,3 +104,12 @@ def test_a_worker_that_had_read_the_visitors_turn_files_it_under_the_account(bro
     merged.set()
     broker.settle()
     assert broker.sql("SELECT user_id, object FROM facts") == [("ana", "Oslo")]
+
+
+def test_an_older_export_does_not_bring_back_a_visitor_whose_account_was_erased(broker):
+    broker.call("knowledge_add", user_id="guest", content="Keeps bees.")
+    records = broker.call("export_records")["records"]
+    broker.call("user_merge", user_id="guest", into="ana")
+    broker.call("user_erase", user_id="ana")
+    assert broker.call("import_records", records=records)["erased"] == 1
+    assert broker.memories(user_id="guest") == []

@@ -66,11 +66,15 @@ def _erased(target: Target, kind: Portable, absent: Sequence[Any], fence: Fence)
         named = {each.id: id_ for each in absent if (id_ := getattr(each, name))}
         there = _known(tx, target.services.catalog.exports[referred], [*named.values()])
         gone.update(own for own, id_ in named.items() if id_ not in there)
-    users = {e.id: tombstones.of_user(e.user_id) for e in absent if getattr(e, "user_id", None)}
-    found = fence.erased(tx, chain(users.values(), *(each.tombstones() for each in absent)))
+    users = {
+        each.id: [tombstones.of_user(user), tombstones.of_former(user)]
+        for each in absent
+        if (user := getattr(each, "user_id", None))
+    }
+    found = fence.erased(tx, chain(*users.values(), *(each.tombstones() for each in absent)))
     for each in absent:
         dated = next(filter(None, (getattr(each, name, None) for name in _DATES)), None)
-        user = found.get(users.get(each.id, ""))
-        if found.keys() & each.tombstones() or fence.covers(user, dated):
+        is_covered = any(fence.covers(found.get(name), dated) for name in users.get(each.id, ()))
+        if is_covered or found.keys() & each.tombstones():
             gone.add(each.id)
     return gone
