@@ -59,6 +59,9 @@ def test_a_request_that_fits_and_its_reply_pass_unchanged(broker, provider, prot
         options |= {"stream": stream, "novel": {"kept": [1.5, None]}}
         reply = post(broker, protocol, items, {"X-User-Id": uuid4().hex}, **options)
         assert (reply.status_code, model.refusals) == (200, []), reply.text
+        if stream and protocol == "chat":  # The broker asks for the usage, and keeps it.
+            options = options | {"stream_options": {"include_usage": True}}
+            assert replies[-1].events.pop(-2)["usage"]
         assert model.accepted[-1] == body_of(protocol, items, **options)
         assert (events_in(reply) if stream else reply.json()) == (
             replies[-1].events if stream else replies[-1].body

@@ -56,6 +56,22 @@ def test_a_conversation_that_has_only_the_digest_of_its_name_is_found(broker, se
     assert (found["id"], found["name"]) == (id_, "T-9")
 
 
+@pytest.mark.parametrize("maker", ["ana", "guest-7"])
+def test_a_window_goes_with_its_conversations_name_wherever_that_was_made(broker, provider, maker):
+    proxy_to(broker, provider, "deepseek")
+    with Client(broker.url, user=maker) as client:
+        id_ = client.conversation("T-4").open()
+    broker.call("user_merge", user_id="guest-7", into="ana")
+    window = broker.window(id_, "standard-tiered", 2_000)
+
+    def turn(name):
+        headers = {"X-User-Id": "ana", "X-Conversation-Id": name}
+        return post(broker, "chat", said("Hello."), headers, context_window_id=window)
+
+    assert turn("T-4").headers.get("x-conversation-id") == id_
+    assert "another conversation" in turn("T-5").text
+
+
 def test_no_tools_schema_refuses_a_name():
     taken = (
         input_schema(tool)["properties"].get("conversation_id") for tool in CATALOG.tools.values()

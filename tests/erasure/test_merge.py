@@ -89,6 +89,38 @@ def test_an_open_chat_goes_on_and_what_was_erased_from_it_stays_out(broker, prov
     assert again.thread not in (None, thread)
 
 
+@pytest.mark.parametrize("name", [None, "main"])
+def test_a_reply_on_its_way_goes_to_the_account_with_its_usage(broker, provider, name):
+    proxy_to(broker, provider, "deepseek")
+    broker.call("space_put", name="team", members=["guest-7"])
+    broker.call("doc_put", space="team", name="gate.md", content="The gate code is walrus.")
+    broker.settle()
+    answer, admin = provider.routes["/chat/completions"], broker.with_headers()
+
+    def signing_in(body):
+        admin.call("user_merge", **MERGE)
+        return answer(body)
+
+    provider.routes["/chat/completions"] = signing_in
+    guest = {"X-User-Id": "guest-7"} | ({"X-Conversation-Id": name} if name else {})
+    app = App(broker, "chat", guest | {"X-Correlation-Id": "turn-1"})
+    app.say("What is the gate code?")
+    thread, provider.routes["/chat/completions"] = app.thread, answer
+    assert len(broker.with_headers(x_user_id="ana").history(thread)) == 2
+    assert broker.sql("SELECT 1 FROM pending_replies") == []
+    assert broker.sql("SELECT correlation_id FROM chat_requests") == [("turn-1",)]
+
+    app.headers = app.headers | {"X-User-Id": "ana"}
+    app.say("Thanks.")
+    assert app.thread == thread and len(broker.history(thread)) == 4
+    visitors, accounts = map(str, provider.bodies("/chat/completions"))
+    assert "walrus" in visitors and "walrus" not in accounts
+    App(broker, "chat", guest).say("I am someone else.")
+    spent = broker.call("usage_get", group_by=["user", "purpose"])["rows"]
+    chats = {row["user_id"]: row["requests"] for row in spent if row["purpose"] == "chat"}
+    assert chats == {"ana": 2, "guest-7": 1}
+
+
 def test_a_worker_that_had_read_the_visitors_turn_files_it_under_the_account(broker, monkeypatch):
     reading, merged, read = threading.Event(), threading.Event(), RuleReader.statements
 

@@ -231,7 +231,9 @@ def running_bedrock():
                 told = json.dumps({"message": refusal.message}).encode()
                 self.send(refusal.status, [told], {"x-amzn-errortype": refusal.kind})
             else:
-                self.send(200, [json.dumps(reply).encode()] if isinstance(reply, dict) else reply)
+                told = {"x-amzn-bedrock-input-token-count": "7"} if COHERE in path else {}
+                chunks = [json.dumps(reply).encode()] if isinstance(reply, dict) else reply
+                self.send(200, chunks, told)
 
         def send(self, status, chunks, headers=()):
             self.send_response(status)

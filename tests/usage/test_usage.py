@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from functools import partial
 from itertools import count, product
 
+import anthropic
+import openai
 import pytest
 from typer.testing import CliRunner
 
@@ -12,8 +14,9 @@ from context_broker.chat import recall
 from context_broker.cli.main import app
 from context_broker.models.usage import Usage
 from tests.support import replies
+from tests.support.bedrock import COHERE, LLM, RERANKER, TITAN, running_bedrock
 from tests.support.broker import chatter, eventually, said
-from tests.support.provider import Reply, Stream, chunk, failure
+from tests.support.provider import Reply, Stream, chunk, failure, speak
 from tests.support.proxy import PATHS, body_of, post
 
 COUNTS = ("requests", "input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens")
@@ -105,8 +108,7 @@ def test_usage_equals_the_providers_own_totals_over_every_kind_of_call(broker, p
     added = 0
     for number, (protocol, stream, earlier) in enumerate(turns):
         items = [*chatter(earlier, number * 200), *said("Look it up: where do I keep my goats?")]
-        options = {"stream_options": {"include_usage": True}} if protocol == "chat" else {}
-        reply = post(broker, protocol, items, ANA, stream=stream, **options if stream else {})
+        reply = post(broker, protocol, items, ANA, stream=stream)
         assert reply.status_code == 200, reply.text
         added += int(reply.headers["x-memory-tokens"])
     broker.search("goats or depots", user_id="ana")
@@ -149,6 +151,90 @@ def test_a_call_that_is_not_fully_reported_is_estimated_and_a_refused_one_is_fre
     [left] = eventually(lambda: rows(broker, user_id="bo"))
     assert left["input_tokens"] == biller.totals[OPUS]["input_tokens"]
     assert left["estimated_requests"] == 1 < left["output_tokens"]
+
+
+def streamed(broker, model="scripted", **options):
+    with openai.OpenAI(base_url=f"{broker.url}/memory/v1", api_key="k", max_retries=0) as client:
+        asked = {"model": model, "messages": said("Hello."), "stream": True}
+        return [each.to_dict() for each in client.chat.completions.create(**asked, **options)]
+
+
+def test_a_stream_is_counted_exactly_and_only_a_client_that_asked_sees_it(broker, provider, biller):
+    def as_openai(body):
+        events = speak(body, "Hi you.").events
+        return Stream([e if isinstance(e, str) else {"usage": None} | e for e in events])
+
+    provider.routes["/chat/completions"] = as_openai
+    plain = speak({"stream": True}, "Hi you.").events[:-1]
+    assert streamed(broker) == plain
+    theirs = {"include_usage": False, "include_obfuscation": False}
+    assert streamed(broker, stream_options=theirs) == plain
+    sent = provider.bodies("/chat/completions")[-1]["stream_options"]
+    assert sent == theirs | {"include_usage": True}
+    asked = streamed(broker, stream_options={"include_usage": True})
+    assert asked[-1]["usage"]["total_tokens"] == 110
+    [total] = rows(broker)
+    assert [total[name] for name in (*COUNTS, "estimated_requests")] == [3, 300, 0, 0, 30, 0]
+
+    provider.routes["/chat/completions"] = lambda body: failure(400, message="Bad picture.")
+    with pytest.raises(openai.BadRequestError, match="Bad picture"):
+        streamed(broker)
+    assert len(provider.bodies("/chat/completions")) == 4
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        failure(400, message="Unknown parameter.", param="stream_options.include_usage"),
+        failure(422, message="Invalid request."),
+        failure(500, message="Unsupported param: stream_options"),
+    ],
+)
+def test_a_provider_that_refuses_to_tell_usage_is_asked_once(broker, provider, biller, refusal):
+    provider.routes["/chat/completions"] = lambda body: (
+        refusal if "stream_options" in body else speak(body, "Hi.")
+    )
+    assert streamed(broker) == streamed(broker) == speak({"stream": True}, "Hi.").events[:-1]
+    asked = ["stream_options" in body for body in provider.bodies("/chat/completions")]
+    assert asked == [True, False, False]
+    assert [(row["requests"], row["estimated_requests"]) for row in rows(broker)] == [(2, 2)]
+
+
+@pytest.mark.parametrize("embedder", [TITAN, COHERE])
+def test_each_way_to_bedrock_is_counted(broker, embedder):
+    claude = "global.anthropic.claude-opus-4-6-v1"
+    with running_bedrock() as bedrock:
+        told = {"input_tokens": 7, "cache_creation_input_tokens": 20, "output_tokens": 3}
+        content = [{"type": "text", "text": "Hi."}]
+        message = {"type": "message", "role": "assistant", "content": content, "usage": told}
+        bedrock.native = lambda path, body: message | {"id": "msg_1", "stop_reason": "end_turn"}
+        broker.configure(
+            llm=bedrock.settings(LLM),
+            embeddings=bedrock.settings(embedder),
+            reranker=bedrock.settings(RERANKER),
+            chat={"upstreams": dict.fromkeys(("openai", "anthropic"), bedrock.settings())},
+        )
+        assert all(each["choices"] for each in streamed(broker, LLM))
+        assert streamed(broker, LLM, stream_options={"include_usage": True})[-1]["usage"]
+        assert post(broker, "chat", said("I keep goats."), ANA, model=LLM).status_code == 200
+        with anthropic.Anthropic(base_url=f"{broker.url}/memory", api_key="k") as client:
+            client.messages.create(model=claude, max_tokens=50, messages=said("Good day."))
+        broker.call("providers_check")
+        broker.settle()
+
+    by_model = {row["model"]: row for row in rows(broker, "model")}
+    counts = {m: [row[n] for n in (*COUNTS, "estimated_requests")] for m, row in by_model.items()}
+    calls = len(bedrock.bodies("/converse") + bedrock.bodies("/converse-stream"))
+    assert calls > 3 and counts[LLM] == [calls * n for n in (1, 100, 10, 0, 10, 0)]
+    assert counts[claude] == [1, 27, 0, 20, 3, 0]
+    assert by_model[LLM]["cost"] > 0 < by_model[claude]["cost"]
+    calls = len(bedrock.bodies("/invoke"))
+    if embedder == TITAN:
+        assert counts[TITAN] == [calls, calls, 0, 0, 0, 0]
+    else:
+        assert counts[COHERE] == [calls, calls * 7, 0, 0, 0, 0]
+    reranked = by_model[RERANKER]
+    assert reranked["input_tokens"] > reranked["requests"] == reranked["estimated_requests"]
 
 
 def test_each_token_is_priced_once_and_an_unknown_price_stays_unknown(broker, biller):

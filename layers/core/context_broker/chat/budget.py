@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from context_broker.chat.request import ChatRequest, items_of
 from context_broker.core import limits
 from context_broker.models.port import OVERFLOW, Provider, ProviderError, Relayed
+from context_broker.models.relay import UsageOption
 from context_broker.protocols.measures import cost_of_items
 from context_broker.protocols.turn import Turn
 
@@ -31,6 +32,7 @@ class Habits:
     # What it took, after it had refused more and named no limit.
     took: int | None = None
     refuses_user: bool = False
+    usage_option: UsageOption = field(default_factory=UsageOption)
 
 
 def habits_of(provider: Provider, model: str) -> Habits:

@@ -14,7 +14,8 @@ from context_broker.chat.proxy import Proxy
 from context_broker.chat.recipe import Recipe
 from context_broker.chat.request import ChatRequest
 from context_broker.chat.settings import ChatSettings, ImperatorOptions, WindowChoice
-from context_broker.chat.threads import conversation_named, place
+from context_broker.chat.threads import place
+from context_broker.conversations.names import conversation_named, stands_for
 from context_broker.core.caller import Caller
 from context_broker.core.errors import DatabaseFault, InvalidInput
 from context_broker.core.services import Services
@@ -111,10 +112,9 @@ def placed(
     named = conversation_named(request.conversation, caller) if request.conversation else None
     if request.window:
         window = open_window(services, caller, conversation_named(request.window, caller))
-        if named not in (None, window.conversation_id):
-            raise InvalidInput(
-                "context_window_id: it is on another conversation. Give one of them."
-            )
+        given = request.conversation
+        if given and not stands_for(services, caller, given, window.conversation_id):
+            raise InvalidInput("context_window_id: it is on another conversation. Give only one.")
         named, recipe = window.conversation_id, Recipe.like(window)
     if request.stores and not may_store(services, caller):
         request = replace(request, stores=False)

@@ -185,8 +185,11 @@ class Proxy:
         def estimate() -> tuple[int, int]:
             return tokens, wire.cost_as_sent(self.reader.items())
 
-        body = {"model": self.planner.model} | body
-        sent = self.upstream.send(self.request, body, self.hangup, self._pass_back)
+        def send(body: Json) -> Parts:
+            return self.upstream.send(self.request, body, self.hangup, self._pass_back)
+
+        body, option = {"model": self.planner.model} | body, self.planner.budget.habits.usage_option
+        sent = option.parts(send, body) if self.request.protocol.name == "chat" else send(body)
         with closing(relay(body, sent, self.reader, self._count, estimate, MALFORMED)) as parts:
             for part in parts:
                 yield part if isinstance(part, Comment) else self._as_asked(part)

@@ -15,7 +15,7 @@ from context_broker.chat.writer import Entry, Writer, checked
 from context_broker.core import limits
 from context_broker.core.errors import InvalidInput
 from context_broker.core.text import clean
-from context_broker.erasure.replies import hold_off_erasure
+from context_broker.erasure.replies import follow_merge, hold_off_erasure
 from context_broker.models.port import Relayed
 from context_broker.protocols.turn import Turn
 from context_broker.search.terms import terms
@@ -41,11 +41,15 @@ def settle(position: Position, reply: Entry | None, sent: Sent | None = None) ->
     """End the wait for a request's reply. With None, none is coming."""
     if not (position.pending or (sent and sent.seals)):
         return
+    account = None
     with position.services.db.transaction(position.caller.scope) as tx:
         if position.pending:
             hold_off_erasure(tx, position.caller.user)
             held = next(iter(hold(tx, [position.conversation_id] if position.exists else [])), None)
-            for is_outdated, gone in tx.rows(SQL["end_wait"], {"id": position.pending}):
+            if not (ended := tx.rows(SQL["end_wait"], {"id": position.pending})):
+                added = filter(None, [*sent.plan.records, sent.rounds] if sent else [])
+                account = follow_merge(tx, position.pending, [s for r in added for s in r.sources])
+            for is_outdated, gone in ended:
                 if not (held or (reply and not position.exists)):
                     break
                 kept = _fenced(position, reply, sent, gone) if reply and is_outdated else reply
@@ -57,6 +61,8 @@ def settle(position: Position, reply: Entry | None, sent: Sent | None = None) ->
                     answer = kept.id if kept and is_stored else None
                     records.save(tx, position, sent, question, answer, gone, writer.last_sequence)
         seals.save(tx, sent.seals if sent else ())
+    if account not in (None, position.caller.user):
+        settle(replace(position, caller=replace(position.caller, user=account)), reply, sent)
 
 
 def _fenced(

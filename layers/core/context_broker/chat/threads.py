@@ -25,8 +25,6 @@ from context_broker.db.database import Session
 from context_broker.erasure import replies
 from context_broker.protocols.wire import plain_text
 
-conversation_named = names.conversation_named
-
 
 def place(
     services: Services,

@@ -89,6 +89,15 @@ def id_for(session: Session, caller: Caller, name: str, first: UUID) -> UUID:
     return first
 
 
+def stands_for(services: Services, caller: Caller, header: str, id_: UUID) -> bool:
+    """Whether a header's name or id means that conversation, wherever it was made."""
+    first, name = conversation_named(header, caller), from_header(header)
+    if first == id_ or name is None:
+        return first == id_
+    with services.db.connect(caller.scope) as session:
+        return id_for(session, caller, name, first) == id_
+
+
 def resolved(tool: Tool, arguments: dict[str, Any], caller: Caller, services: Services) -> Any:
     """A tool's arguments, with an id in place of a name. One that is not in use finds nothing."""
     given, user = arguments.get("conversation_id"), arguments.get("user_id")

@@ -35,7 +35,7 @@ SQL = queries(__package__, "merge.sql")
 # Rights, and the record of what happened, stay with the id that they were for.
 STAYING = ("keys", "broker_audit_log", "events", "graph_changes")
 # These were made for a request of the visitor's, with the visitor's rights.
-DROPPED = ("pending_replies", "window_states", "tool_offers", "tool_links")
+DROPPED = ("window_states", "tool_offers", "tool_links")
 # A user has one row for each value of that column. Of two, the account's stays.
 ONE_EACH = {"project_claims": "mark", "former_ids": "former_id"}
 # A user's facts are one collection in the search index, and so are their documents.
@@ -96,6 +96,8 @@ def user_merge(request: MergeUser, caller: Caller, services: Services) -> Merged
                 tx.run(SQL["drop_twins"].format(table=table, column=column), users)
             moved.update({table: tx.run(SQL["move"].format(table=table), users) for table in MOVED})
             change.announce("user.merged", new)
+    # For a row that was saved before the merge could be seen.
+    services.db.run(caller.scope, SQL["move"].format(table="model_usage"), users)
     return Merged(**moved, renamed=renamed)
 
 

@@ -38,7 +38,8 @@ ORDER BY created_at;
 UPDATE {table} SET name = %(name)s WHERE IN_SCOPE AND id = %(id)s;
 
 -- name: note_former
-INSERT INTO former_ids VALUES (%(tenant)s, %(new)s, %(old)s) ON CONFLICT DO NOTHING;
+INSERT INTO former_ids VALUES (%(tenant)s, %(new)s, %(old)s, clock_timestamp())
+ON CONFLICT (tenant, user_id, former_id) DO UPDATE SET merged_at = excluded.merged_at;
 
 -- name: drop
 DELETE FROM {table} WHERE IN_SCOPE AND user_id = %(old)s;

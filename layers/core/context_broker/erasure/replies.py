@@ -1,5 +1,7 @@
 """Keeping a reply that is on its way from writing into, or bringing back, what is erased."""
 
+from uuid import UUID
+
 from context_broker.conversations.erasure import Erasure
 from context_broker.core.services import Services
 from context_broker.db.database import Session, queries
@@ -17,6 +19,15 @@ def hold_off_erasure(tx: Session, user: str | None) -> None:
 
 def wait_for_chats(tx: Session, user: str) -> None:
     tx.run(SQL["wait_for_chats"], {"user": user})
+
+
+def follow_merge(tx: Session, pending: UUID, quoted: list[str]) -> str | None:
+    """The account that a visitor's reply has gone to, or None if an erasure has stopped it.
+
+    What its request `quoted` was read with the visitor's rights, and so is not kept.
+    """
+    rows = tx.of_every_user().rows(SQL["follow_merge"], {"id": pending, "quoted": quoted})
+    return rows[0][0] if rows else None
 
 
 def stop(erasure: Erasure) -> None:

@@ -6,6 +6,10 @@ SELECT FROM pg_advisory_xact_lock_shared(
 -- name: wait_for_chats
 SELECT FROM pg_advisory_xact_lock(hashtextextended('chats of ' || %(tenant)s || ' ' || %(user)s, 0));
 
+-- name: follow_merge
+UPDATE pending_replies SET gone = gone || %(quoted)s::text[]
+WHERE IN_SCOPE AND id = %(id)s RETURNING user_id;
+
 -- name: owners
 SELECT DISTINCT user_id FROM conversations WHERE id = ANY(%(ids)s::uuid[]) AND user_id IS NOT NULL;
 

@@ -1,13 +1,14 @@
 -- name: add
 -- A job knows only its conversation, which says whose it is. A first turn's conversation is not
--- stored yet. A batch may be sent twice, if its first answer was lost.
+-- stored yet. A batch may be sent twice, if its first answer was lost. Work that began before its
+-- user was merged falls to the account.
 INSERT INTO model_usage (
     tenant, at, id, user_id, project, agent, conversation_id, message_id, correlation_id, purpose,
     model, input_tokens, cached_input_tokens, cache_write_tokens, output_tokens, memory_tokens,
     estimated, cost
 )
 SELECT r.tenant, r.at, r.id,
-       CASE WHEN NOT erased.user_too THEN coalesce(r.user_id, c.user_id) END,
+       CASE WHEN NOT erased.user_too THEN coalesce(merged.user_id, r.user_id, c.user_id) END,
        coalesce(r.project, c.project), r.agent,
        CASE WHEN NOT erased.turn AND (c.id IS NOT NULL OR r.message_id IS NOT NULL)
             THEN r.conversation_id END,
@@ -26,7 +27,12 @@ JOIN tenants t ON t.tenant = r.tenant
 LEFT JOIN LATERAL (
     SELECT id, user_id, project FROM conversations
     WHERE tenant = r.tenant AND id = r.conversation_id LIMIT 1
-) AS c ON true, LATERAL (
+) AS c ON true
+LEFT JOIN LATERAL (
+    SELECT user_id FROM former_ids
+    WHERE tenant = r.tenant AND former_id = r.user_id AND merged_at >= r.since
+    ORDER BY merged_at LIMIT 1
+) AS merged ON true, LATERAL (
     SELECT count(*) > 0 AS turn, coalesce(bool_or(name = r.user_mark), false) AS user_too
     FROM (VALUES (r.user_mark), (r.conversation_mark)) AS named(name), LATERAL (
         SELECT erased_at FROM tombstones
