@@ -1,16 +1,13 @@
 """What each capability's settings are made of. config.example.yml explains every setting."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, cast
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, cast
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from context_broker.core import limits
 from context_broker.core.fields import Input
-
-if TYPE_CHECKING:
-    from context_broker.core.services import Services
 
 
 def _http_url(url: str) -> str:
@@ -49,6 +46,11 @@ class BaseTuning(Input):
     verbose_logging: bool = False
 
 
+class HasSettings(Protocol):
+    @property
+    def settings(self) -> "BaseSettings": ...
+
+
 class BaseSettings(Input):
     """A capability adds its sections in a subclass, and `runtime/settings.py` joins those."""
 
@@ -64,6 +66,6 @@ class BaseSettings(Input):
     tuning: BaseTuning
 
     @classmethod
-    def of(cls, services: "Services") -> Self:
+    def of(cls, services: HasSettings) -> Self:
         """The current settings, as far as this capability knows them."""
         return cast(Self, services.settings)
