@@ -112,3 +112,13 @@ def test_the_proxys_page_shows_what_anthropic_gets(broker, provider, run):
     content = message["content"]
     text = content if isinstance(content, str) else "\n".join(part["text"] for part in content)
     assert shows(blocks(page, "text")[0], text), text
+
+
+def test_the_proxy_adds_what_the_readme_says(memory):
+    story = (ROOT / "README.md").read_text().partition("**For a chat.**")[2].partition("**")[0]
+    private, _ = earlier = re.findall(r'"(.+?)"', story)
+    for each in earlier:
+        memory.earlier(each)
+    (question, quote), (sum_, _) = re.findall(r"^\| (.+\?) \| (?:`(.+)`|Nothing)", story, re.M)
+    assert quote in (added := memory.added(question)) and private not in added
+    assert memory.added(sum_) == ""

@@ -38,7 +38,7 @@ def test_a_tenant_goes_whole_and_alone_while_it_is_being_written_to(broker):
         eventually(lambda: len(written) > 12)
         erased = broker.call("tenant_erase", **ACME)
     assert [each.result() for each in writers] and 500 not in written
-    assert erased["keys"] == 3 and erased["documents"] == 1
+    assert erased["keys"] == 3 and erased["documents"] == 3
     assert not tables_with(broker, "acme") & {"tenants", "messages", "passages", "facts", "keys"}
 
     broker.services.meter.add("acme", "tool_calls", tool="late", outcome="ok")

@@ -61,6 +61,10 @@ def furnish(owner, settle):
     owner.call(
         "guidance_put", kind="skill", name="packing", description="Pack", body="1.", globs=["*.md"]
     )
+    owner.call("space_put", name="movers", members=["ben"], writers=["group:crew"])
+    owner.call("knowledge_add", space="movers", content="The depot opens at six.")
+    owner.call("doc_put", space="movers", name="rates.md", content="# Vans\nTen a day.")
+    owner.call("doc_put", user_id="ana", name="lease.txt", content="No pets.", metadata={"v": 2})
     settle()
 
 
@@ -68,6 +72,8 @@ def inventory(owner):
     """What a user can see of it."""
     conversations = owner.call("conv_search", limit=100)["conversations"]
     skills = owner.call("list_skills")["skills"]
+    documents = owner.call("doc_search", user_id="ana")["documents"]
+    documents += owner.call("doc_search", user_id="ben")["documents"]
     return {
         "conversations": conversations,
         "messages": [owner.history(each["id"]) for each in conversations],
@@ -77,6 +83,8 @@ def inventory(owner):
         "schema": owner.call("inspect_schema"),
         "traces": owner.call("trace_search")["traces"],
         "skills": [owner.call("load_skill", name=each["name"]) for each in skills],
+        "spaces": owner.call("space_list")["spaces"],
+        "documents": [owner.call("doc_get", document_id=each["id"]) for each in documents],
         "found": owner.search("東京"),
         "route": owner.call("route_task", user_message="move house")["applicable_rules"],
     }

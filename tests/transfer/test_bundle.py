@@ -25,7 +25,7 @@ def test_a_bundle_gives_an_empty_tenant_the_same_records(
     furnish(broker, broker.settle)
     key = broker.call("key_create", tenant="new", role="admin")["key"]
     first, second = tmp_path / "first.jsonl.gz", tmp_path / "second.jsonl.gz"
-    assert len(command("export", first)["records"]) == 8
+    assert len(command("export", first)["records"]) == 10
     added, again = (command("import", first, "--key", key) for _ in range(2))
     assert (added["failures"], again["added"], again["already_there"]) == ([], {}, added["added"])
     assert broker.settle()["failed"] == 0
