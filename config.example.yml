@@ -124,9 +124,9 @@ roles:
   agent: {access: write}
   reader: {access: read}
 
-# The memory proxy, at models named memory/NAME. docs/guides/chat.md explains both of these.
+# The proxy, under /memory and at models named memory/NAME. See docs/guides/chat.md.
 chat:
-  models: # the names that it allows, such as [gpt-4.1]; by default, those that the provider lists
+  models: # the names that it allows, such as [gpt-6-luna]; by default, those that the provider lists
   build_type: knowledge-enriched
   agent_build_type: # for a request with tools; by default `agent`, or a build_type of your choice
   max_memory_tokens: 4000 # the most that memory adds to one turn, whatever the model's size
@@ -149,17 +149,22 @@ imperator:
   participant_id: imperator
   admin_tools: false # gives admins reports, and lets the operator change tuning and build types
 
-# Other MCP servers, to offer through the broker_ tools. docs/guides/tool-broker.md explains each field.
+# Other MCP servers, to offer through the broker_ tools. See docs/guides/tool-broker.md.
 #   - name: files
-#     command: npx # or a url, with headers; transport is stdio, http or sse
+#     transport: stdio # or http, or sse; the default is http with a url, and else stdio
+#     command: npx # a remote server has `url` and `headers` in place of these four
 #     args: [-y, "@modelcontextprotocol/server-filesystem", /srv/notes]
 #     env: {TOKEN: "${FILES_TOKEN}"}
 #     cwd: /srv
-#     description: Our shared notes
+#     description: Our shared notes # with the tags, for the catalogue and for matching
 #     tags: [files, notes]
-#     timeout: 30s
-#     health_check: {interval: 30s, timeout: 5s}
-#     audit: {enabled: true, truncate_args: 4096, truncate_result: 8192}
+#     send_caller: false # tell the server who calls
+#     timeout: 30s # for a call, including any wait for the server to start
+#     health_check: {interval: 30s, timeout: 5s} # an idle server is pinged
+#     audit:
+#       enabled: true
+#       truncate_args: 4096 # hash only this many bytes; by default, all
+#       truncate_result: 8192 # the largest size to record; by default, any
 #     access: [{tenant: default, role: agent, tools: ["read_*"]}] # with none, only the operator
 servers: []
 
@@ -183,19 +188,19 @@ http:
   user_headers: [X-OpenWebUI-User-Id] # headers that act as X-User-Id
   conversation_headers: [X-OpenWebUI-Chat-Id] # headers that name a chat whose history is resent
 
-# Tokens from an OIDC issuer, besides keys. docs/guides/sign-in.md explains each field.
+# Tokens from an OIDC issuer, besides keys. See docs/guides/sign-in.md.
 sign_in:
-  issuer: # exactly as its tokens name it, such as https://login.example.com/
-  resource: # the address that MCP clients are given, such as https://memory.example.com/mcp
-  audience: # the default is the resource
-  scopes: [] # a token needs all of these
-  user_claim: sub
+  issuer: # exactly the tokens' `iss`, with any final slash; HTTPS, except on loopback
+  resource: # the address that MCP clients are given; it is required, and ends in /mcp
+  audience: # what a token's `aud` must hold; the default is the resource
+  scopes: [] # a token needs all of these, in `scope` or `scp`
+  user_claim: sub # if it is `email`, the token must also have `email_verified`
   groups_claim: groups # a space may list these as `group:NAME`
-  tenant_claim:
+  tenant_claim: # names the tenant, which is created if it is new
   tenant: # for every token, with no tenant_claim; the default is `default`
   role_claim:
   role_map: {} # from that claim's values to roles; the first match wins: {staff: agent}
-  role: # for any other token; the default is agent, or with a role_claim, to refuse it
+  role: # for any other token; the default is agent, or with a role_claim, to refuse it with 403
 
 # Past one of these, the answer is 429. An empty value is no limit.
 rate_limits:

@@ -16,7 +16,7 @@ def run(chat, capsys, monkeypatch):
 
     def printed(program):
         program = program.replace("http://localhost:8080", chat.broker.url)
-        exec(program.replace("gpt-4o-mini", "scripted"), {})
+        exec(program.replace("gpt-6-luna", "scripted"), {})
         return capsys.readouterr().out.splitlines()
 
     return printed
