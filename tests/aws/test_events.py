@@ -12,7 +12,7 @@ from context_broker.backends.aws.clients import calling
 from context_broker.backends.aws.eventbridge import EventBridgeBus
 from context_broker.core.caller import DEPLOYMENT, Caller
 from context_broker.core.errors import Unavailable
-from context_broker.events.tools import publish
+from context_broker.events.publishing import publish
 from context_broker.jobs.kinds import Job
 from context_broker.knowledge.graph import sync
 from context_broker.knowledge.graph.walk import walk

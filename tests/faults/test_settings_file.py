@@ -2,7 +2,7 @@
 
 import os
 
-from context_broker.runtime.local import SettingsFile
+from context_broker.runtime.settings_source import SettingsFile
 from tests.support.broker import eventually
 
 

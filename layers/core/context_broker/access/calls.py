@@ -41,28 +41,29 @@ _OPERATORS_OWN = ("tenant_erase",)
 
 
 def may_call(caller: Caller, tool: Tool, settings: AccessSettings) -> bool:
-    if caller.is_operator:
-        return True
-    if tool.name in _OPERATORS_OWN or (caller.key_project and tool.name in _BEYOND_A_PROJECT):
-        return False
-    role = settings.roles.get(caller.role)
-    return (
-        role is not None
-        and Access[role.access.upper()] >= tool.access
-        and any(fnmatchcase(tool.name, pattern) for pattern in role.tools)
-    )
+    return _refusal(caller, tool, settings) is None
 
 
 def require_access(caller: Caller, tool: Tool, settings: AccessSettings) -> None:
+    if refusal := _refusal(caller, tool, settings):
+        raise Forbidden(refusal)
+
+
+def _refusal(caller: Caller, tool: Tool, settings: AccessSettings) -> str | None:
+    if caller.is_operator:
+        return None
     if caller.key_project and (reason := _BEYOND_A_PROJECT.get(tool.name)):
-        raise Forbidden(f"{tool.name}: {reason}. Use a key that is not confined to a project.")
-    if tool.name in _OPERATORS_OWN and not caller.is_operator:
-        raise Forbidden(f"Only the operator may call {tool.name}. Use the operator's key.")
-    if not may_call(caller, tool, settings):
-        raise Forbidden(
-            f"The role '{caller.role}' may not call {tool.name}. Use a key whose role has "
-            f"{tool.access.name.lower()} access and allows this tool."
-        )
+        return f"{tool.name}: {reason}. Use a key that is not confined to a project."
+    if tool.name in _OPERATORS_OWN:
+        return f"Only the operator may call {tool.name}. Use the operator's key."
+    role = settings.roles.get(caller.role)
+    patterns = role.tools if role and Access[role.access.upper()] >= tool.access else ()
+    if any(fnmatchcase(tool.name, pattern) for pattern in patterns):
+        return None
+    return (
+        f"The role '{caller.role}' may not call {tool.name}. Use a key whose role has "
+        f"{tool.access.name.lower()} access and allows this tool."
+    )
 
 
 def require_tool(services: Services, name: str, arguments: Any, caller: Caller) -> None:

@@ -118,8 +118,7 @@ class Dispatcher:
             case "ping", False:
                 result = {}
             case "server/discover", True:
-                versions = [*revisions.STATELESS, *reversed(revisions.HANDSHAKE)]
-                result = self._about() | _CACHEABLE | {"supportedVersions": versions}
+                result = self._about() | _CACHEABLE | {"supportedVersions": [*revisions.SUPPORTED]}
             case "tools/list", _:
                 result = {"tools": self._listing()} | (_CACHEABLE if stateless else {})
             case "tools/call", _:

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from context_broker.core.text import Json
@@ -10,6 +11,7 @@ from context_broker.core.text import Json
 HANDSHAKE = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 # These carry their version in every request.
 STATELESS = ("2026-07-28",)
+SUPPORTED = (*STATELESS, *reversed(HANDSHAKE))
 # In these an id is never null, so an error that answers no known request has none.
 _ID_IS_OPTIONAL = ("2025-11-25", *STATELESS)
 
@@ -80,7 +82,7 @@ def _mirrored(method: object, params: Mapping[str, Any]) -> dict[str, object]:
 
 
 def _unsupported(version: str) -> RpcError:
-    data = {"supported": [*STATELESS, *reversed(HANDSHAKE)], "requested": version}
+    data = {"supported": [*SUPPORTED], "requested": version}
     return RpcError(UNSUPPORTED_VERSION, "Unsupported protocol version.", data=data)
 
 
@@ -92,8 +94,6 @@ def _encoded(value: str) -> str:
 
 def _decoded(value: str) -> str:
     if value.startswith("=?base64?") and value.endswith("?="):
-        try:
+        with suppress(ValueError):
             return base64.b64decode(value[len("=?base64?") : -2], validate=True).decode()
-        except ValueError:
-            pass
     return value

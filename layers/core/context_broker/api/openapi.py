@@ -10,17 +10,6 @@ from context_broker.core.tool import Tool
 from context_broker.core.tool_schemas import Schema, input_schema, output_schema
 from context_broker.monitoring.whoami import Identity
 
-_ERROR = {
-    "type": "object",
-    "required": ["error"],
-    "properties": {
-        "error": {
-            "type": "object",
-            "required": ["type", "message"],
-            "properties": {"type": {"type": "string"}, "message": {"type": "string"}},
-        }
-    },
-}
 _FAILURE = {"$ref": "#/components/responses/Error"}
 _CHAT_HEADERS = {
     "X-Conversation-Id": "The conversation, created if it is new.",
@@ -170,6 +159,7 @@ def _of_the_proxy(method: str, path: str, meaning: str) -> Schema:
 
 
 def document(catalog: Catalog) -> Schema:
+    error = _object({"error": _object({"type": {"type": "string"}, "message": {"type": "string"}})})
     health = {
         "operationId": "health",
         "security": [],
@@ -192,7 +182,7 @@ def document(catalog: Catalog) -> Schema:
         "security": [{"bearer": []}, {"apiKey": []}, {}],
         "paths": tools | _chat_paths() | {"/health": {"get": health}, "/metrics": {"get": metrics}},
         "components": {
-            "responses": {"Error": {"description": "The cause and the remedy.", **_json(_ERROR)}},
+            "responses": {"Error": {"description": "The cause and the remedy.", **_json(error)}},
             "securitySchemes": {
                 "bearer": {"type": "http", "scheme": "bearer"},
                 "apiKey": {"type": "apiKey", "in": "header", "name": "x-api-key"},

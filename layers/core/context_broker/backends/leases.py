@@ -15,14 +15,11 @@ class PostgresLocks:
     def acquire(self, tenant: str, name: str, seconds: float) -> str | None:
         token = uuid4().hex
         lease = {"name": name, "token": token, "seconds": seconds}
-        with self._db.connect(Scope(tenant, EVERY)) as session:
-            return token if session.run(SQL["acquire"], lease) else None
+        return token if self._db.run(Scope(tenant, EVERY), SQL["acquire"], lease) else None
 
     def renew(self, tenant: str, name: str, token: str, seconds: float) -> bool:
         lease = {"name": name, "token": token, "seconds": seconds}
-        with self._db.connect(Scope(tenant, EVERY)) as session:
-            return bool(session.run(SQL["renew"], lease))
+        return bool(self._db.run(Scope(tenant, EVERY), SQL["renew"], lease))
 
     def release(self, tenant: str, name: str, token: str) -> None:
-        with self._db.connect(Scope(tenant, EVERY)) as session:
-            session.run(SQL["release"], {"name": name, "token": token})
+        self._db.run(Scope(tenant, EVERY), SQL["release"], {"name": name, "token": token})

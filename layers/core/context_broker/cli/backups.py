@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from context_broker.cli import presence
-from context_broker.cli.remote import AsJson, DataDir, data_directory, reporting
+from context_broker.cli.remote import AsJson, DataDir, config_option, data_directory, reporting
 from context_broker.cli.terminal import complain, say, say_json
 from context_broker.core.errors import InvalidInput
 
@@ -52,9 +52,7 @@ def restore(
         list[str] | None, typer.Option(help="USER or TENANT/USER, to be erased. Repeat it.")
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Try it, and keep nothing.")] = False,
-    config: Annotated[
-        Path | None, typer.Option(envvar="CONTEXT_BROKER_CONFIG", help="The broker's settings.")
-    ] = None,
+    config: Annotated[Path | None, config_option("The broker's settings.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a new data directory from a backup.

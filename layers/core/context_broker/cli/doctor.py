@@ -14,6 +14,7 @@ from context_broker.cli.remote import (
     DataDir,
     Key,
     Url,
+    config_option,
     data_directory,
     reached,
 )
@@ -40,10 +41,7 @@ def doctor(
     url: Url = DEFAULT_URL,
     key: Key = None,
     data_dir: DataDir = None,
-    config: Annotated[
-        Path | None,
-        typer.Option(envvar="CONTEXT_BROKER_CONFIG", help="A settings file to check."),
-    ] = None,
+    config: Annotated[Path | None, config_option("A settings file to check.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check the settings, database, providers and embedding dimensions, and name the fix.
@@ -108,12 +106,11 @@ def _of_machine(data_dir: Path, config: Path | None) -> dict[str, Check]:
 
 
 def _settings_file(path: Path | None) -> Check:
-    from context_broker.runtime.settings import check_settings, parse
+    from context_broker.runtime.settings import load
 
     source = path or "With no config.yml, the defaults and the environment"
     try:
-        settings, warnings = parse(path.read_bytes() if path else b"", os.environ)
-        check_settings(settings)
+        _, warnings = load(path.read_bytes() if path else b"")
     except OSError as error:
         return _check("down", f"Cannot read {path}: {error.strerror}. Correct --config.")
     except InvalidSettings as error:

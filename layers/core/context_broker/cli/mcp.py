@@ -18,6 +18,7 @@ from context_broker.cli.remote import (
     DataDir,
     Key,
     Url,
+    config_option,
     data_directory,
     reporting,
 )
@@ -46,10 +47,7 @@ def mcp(
     data_dir: DataDir = None,
     config: Annotated[
         Path | None,
-        typer.Option(
-            envvar="CONTEXT_BROKER_CONFIG",
-            help="For a broker that this starts. Default: config.yml in the data directory.",
-        ),
+        config_option("For a broker that this starts. Default: config.yml in the data directory."),
     ] = None,
     linger: Annotated[
         float,

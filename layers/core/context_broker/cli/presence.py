@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from context_broker.cli.hooks.connection import try_lock
+
 # The broker locks it for as long as it lives, and it is empty while the broker starts or stops.
 ADDRESS_FILE = "address.json"
 # Every client holds a shared lock on it.
@@ -43,7 +45,7 @@ class Sighting(NamedTuple):
 def look(data_dir: Path) -> Sighting:
     try:
         with (data_dir / ADDRESS_FILE).open("rb") as file:
-            is_alive, note = not _lock(file, shared=True), file.read()
+            is_alive, note = not try_lock(file, shared=True), file.read()
     except OSError:
         return Sighting(False, None)
     try:
@@ -56,7 +58,7 @@ def claim(data_dir: Path) -> IO[bytes] | None:
     """The address file, locked and emptied, unless a broker has it. Closing it gives it up."""
     file = _open(data_dir, ADDRESS_FILE)
     for _ in range(CLAIM_TRIES):
-        if _lock(file, shared=False):
+        if try_lock(file, shared=False):
             file.truncate(0)
             return file
         time.sleep(POLL_SECONDS)
@@ -90,7 +92,7 @@ class Presence:
         last_seen = time.monotonic()
         while True:
             with _open(self._data_dir, CLIENTS_FILE) as clients:
-                if not _lock(clients, shared=False):
+                if not try_lock(clients, shared=False):
                     last_seen = time.monotonic()
                 elif time.monotonic() - last_seen >= seconds:
                     self.withdraw()  # Under the lock, so that no newcomer is given the address.
@@ -106,7 +108,7 @@ class Presence:
 def attending(data_dir: Path) -> Iterator[None]:
     """While inside, a broker that was started on demand stays up."""
     with _open(data_dir, CLIENTS_FILE) as clients:
-        while not _lock(clients, shared=True):
+        while not try_lock(clients, shared=True):
             time.sleep(POLL_SECONDS)
         yield
 
@@ -114,13 +116,3 @@ def attending(data_dir: Path) -> Iterator[None]:
 def _open(data_dir: Path, name: str) -> IO[bytes]:
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     return (data_dir / name).open("ab", buffering=0)
-
-
-def _lock(file: IO[bytes], *, shared: bool) -> bool:
-    import fcntl  # Windows has none, and can still use a broker elsewhere.
-
-    try:
-        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from platformdirs import user_data_path
@@ -21,6 +21,10 @@ DATA_DIR_VARIABLE = "CONTEXT_BROKER_DATA_DIR"
 DataDir = Annotated[
     Path | None, typer.Option(envvar=DATA_DIR_VARIABLE, help="Default: your user data folder.")
 ]
+
+
+def config_option(help: str) -> Any:
+    return typer.Option(envvar="CONTEXT_BROKER_CONFIG", help=help)
 
 
 def named_data_dir(given: Path | None = None) -> Path | None:

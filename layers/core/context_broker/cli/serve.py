@@ -14,7 +14,7 @@ from typing import IO, Annotated
 import typer
 
 from context_broker.cli.presence import Presence, look
-from context_broker.cli.remote import DataDir, data_directory
+from context_broker.cli.remote import DataDir, config_option, data_directory
 from context_broker.core.errors import BrokerError, InvalidSettings
 
 # What `serve` writes before the reason that it cannot start.
@@ -25,10 +25,7 @@ def serve(
     host: Annotated[str, typer.Option(help="Any address but loopback needs keys.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65_535, help="0 picks a free one.")] = 8080,
     data_dir: DataDir = None,
-    config: Annotated[
-        Path | None,
-        typer.Option(envvar="CONTEXT_BROKER_CONFIG", help="Default: ./config.yml, if it exists."),
-    ] = None,
+    config: Annotated[Path | None, config_option("Default: ./config.yml, if it exists.")] = None,
 ) -> None:
     """Run everything on this machine. Set DATABASE_URL to use your own PostgreSQL.
 

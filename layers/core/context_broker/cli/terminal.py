@@ -39,13 +39,13 @@ def console() -> "Console":
     return Console(markup=False, emoji=False, highlight=False)
 
 
-def say_passage(heading: str, text: object, style: str = "bold") -> None:
+def say_passage(heading: str, text: object) -> None:
     """The text is indented, so that none of its lines can pass for a heading."""
     from rich.padding import Padding
     from rich.text import Text
 
     screen = console()
-    screen.print(Text(one_line(heading), style), soft_wrap=True)
+    screen.print(Text(one_line(heading), "bold"), soft_wrap=True)
     screen.print(Padding(Text(plain(text).strip()), (0, 0, 0, 4), expand=False))
     screen.print()
 

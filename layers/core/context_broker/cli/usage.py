@@ -1,6 +1,5 @@
 """`context-broker usage`."""
 
-from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -33,13 +32,12 @@ def usage(
     Example: context-broker usage --by user,purpose --since 2024-05-01
     """
     groups: list[Any] = [name.strip() for names in by or ["model"] for name in names.split(",")]
-    rows: list[dict[str, Any]] = []
     with connected(url, key) as broker:
-        whose = partial(broker.usage_get, user_id=user, conversation_id=conversation)
-        has_more = True
-        while has_more:
-            page = whose(group_by=groups, date_from=since, date_to=until, offset=len(rows))
-            rows, has_more = [*rows, *as_sent(page)["rows"]], page.has_more
+        whose: dict[str, Any] = {"user_id": user, "conversation_id": conversation}
+        found = broker.paginate(
+            broker.usage_get, group_by=groups, date_from=since, date_to=until, **whose
+        )
+        rows = list(map(as_sent, found))
     if as_json:
         say_json({"rows": rows})
     elif rows:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from context_broker.access.audit import AuditTrail
     from context_broker.db.database import Database
     from context_broker.db.meter import Meter
-    from context_broker.events.tools import EventBus
+    from context_broker.events.publishing import EventBus
     from context_broker.gateway.port import ToolServers
     from context_broker.jobs.kinds import Job, Locks, Queue
     from context_broker.knowledge.graph.port import GraphCopy

@@ -1,6 +1,5 @@
 """The one definition of a tool, from which every transport and every Lambda derives."""
 
-import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_type_hints
 
 from context_broker.core.caller import Access, Caller
 from context_broker.core.fields import Input, Output
+from context_broker.core.text import one_line
 
 if TYPE_CHECKING:
     from context_broker.core.services import Services
@@ -76,7 +76,7 @@ def tool(
         hints = get_type_hints(body)
         return Tool(
             name=body.__name__,
-            description=" ".join((inspect.getdoc(body) or "").split()),
+            description=one_line(body.__doc__ or ""),
             input=hints["request"],
             output=hints["return"],
             run=body,

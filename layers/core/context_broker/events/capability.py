@@ -4,5 +4,5 @@ from context_broker.core.capability import Capability
 
 CAPABILITY = Capability(
     tools=["events.tools:events_list"],
-    jobs={"events": "events.tools:PUBLISHING"},
+    jobs={"events": "events.publishing:PUBLISHING"},
 )

@@ -8,7 +8,8 @@ from uuid import UUID
 from context_broker.core.caller import Caller
 from context_broker.core.services import Services
 from context_broker.db.database import Session, as_json
-from context_broker.events.tools import PUBLISHING, SQL
+from context_broker.events.publishing import PUBLISHING
+from context_broker.events.tools import SQL
 from context_broker.jobs.outbox import JobRequest
 
 

@@ -104,9 +104,8 @@ class Job:
         self._save_spent()
 
     def _save_spent(self) -> bool:
-        with self.connect() as session:
-            row = {"epoch": self.epoch, "spent": as_json(self.spent)}
-            return bool(session.run(SQL["set_spent"], row))
+        row = {"epoch": self.epoch, "spent": as_json(self.spent)}
+        return bool(self.db.run(self.scope, SQL["set_spent"], row))
 
     def _report(self, session: Session, item: str, reason: str) -> None:
         row = {"kind": self.kind, "subject": self.subject, "item": item, "reason": reason}

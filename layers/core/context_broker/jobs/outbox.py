@@ -6,11 +6,10 @@ from typing import Any
 
 from context_broker.core.caller import EVERY, Scope
 from context_broker.core.services import Services
-from context_broker.db.database import Session, as_json, queries
-from context_broker.jobs.kinds import JobKind, JobRef
+from context_broker.db.database import Session, as_json
+from context_broker.jobs.kinds import SQL, JobKind, JobRef
 from context_broker.jobs.settings import JobSettings
 
-SQL = queries(__package__)
 REQUEST_CTE = SQL["request"]
 _REQUEST_ALONE = SQL["request_alone"].format(request=REQUEST_CTE)
 

@@ -19,8 +19,7 @@ from context_broker.core.errors import (
     as_broker_error,
 )
 from context_broker.core.services import Services
-from context_broker.jobs.kinds import BatchSpent, Job, JobKind, JobRef, Superseded
-from context_broker.jobs.outbox import SQL
+from context_broker.jobs.kinds import SQL, BatchSpent, Job, JobKind, JobRef, Superseded
 from context_broker.jobs.settings import JobSettings
 
 log = logging.getLogger(__name__)
@@ -115,8 +114,7 @@ def _renewing(
             with suppress(Unavailable):  # The next renewal may still be in time.
                 if not services.locks.renew(job.tenant, lock, token, seconds):
                     return
-                with job.connect() as session:
-                    session.run(SQL["renew"], {"epoch": job.epoch, "seconds": seconds})
+                job.db.run(job.scope, SQL["renew"], {"epoch": job.epoch, "seconds": seconds})
 
     threading.Thread(target=renew, name="lease", daemon=True).start()
     try:
@@ -158,10 +156,8 @@ class _Attempt:
         return self._reschedule(0) if more else self._finish()
 
     def _finish(self) -> JobRef | None:
-        with self.services.db.connect(Scope(self.ref.tenant, EVERY)) as session:
-            done = session.run(
-                SQL["finish"], {"epoch": self.claim.epoch, "requests": self.claim.requests}
-            )
+        claimed = {"epoch": self.claim.epoch, "requests": self.claim.requests}
+        done = self.services.db.run(Scope(self.ref.tenant, EVERY), SQL["finish"], claimed)
         return None if done else self._reschedule(self.kind.batch_seconds(self.services))
 
     def _wait(self, limit: RateLimited) -> JobRef | None:
@@ -197,6 +193,5 @@ class _Attempt:
             "error": error.message if error else None,
             "dead": dead,
         }
-        with self.services.db.connect(Scope(self.ref.tenant, EVERY)) as session:
-            still_ours = session.run(SQL["reschedule"], state)
+        still_ours = self.services.db.run(Scope(self.ref.tenant, EVERY), SQL["reschedule"], state)
         return replace(self.ref, delay_seconds=delay or 0) if still_ours else None

@@ -10,8 +10,7 @@ from context_broker.core.fields import Input, Name, Output
 from context_broker.core.services import Services
 from context_broker.core.text import suggest
 from context_broker.core.tool import Need, tool
-from context_broker.jobs.kinds import JobRef
-from context_broker.jobs.outbox import SQL
+from context_broker.jobs.kinds import SQL, JobRef
 
 FAILURES_SHOWN = 20
 STUCK_SECONDS = 600
@@ -81,12 +80,8 @@ def stuck_kinds(services: Services) -> list[str]:
     return [kind for (kind,) in rows if kind in services.catalog.jobs]
 
 
-class ShowJobs(Input):
-    pass
-
-
 @tool(access=Access.READ, toolsets=["admin"], needs=[Need.MODELS])
-def jobs_status(request: ShowJobs, caller: Caller, services: Services) -> JobsStatus:
+def jobs_status(request: Input, caller: Caller, services: Services) -> JobsStatus:
     """Show background work. When `pending` and `failed` are 0, everything stored is worked in."""
     # Counted first: a subject that gets its job meanwhile is then seen twice, and never missed.
     with services.db.connect(caller.oversight) as session:

@@ -4,8 +4,8 @@ from context_broker.core.caller import DEPLOYMENT, Access, Caller
 from context_broker.core.fields import Input, Output
 from context_broker.core.services import Services
 from context_broker.core.tool import Need, tool
-from context_broker.jobs.kinds import Job, JobKind
-from context_broker.jobs.outbox import SQL, JobRequest
+from context_broker.jobs.kinds import SQL, Job, JobKind
+from context_broker.jobs.outbox import JobRequest
 from context_broker.jobs.settings import JobSettings
 
 PASSED_OVER_DAYS = 30
@@ -20,8 +20,7 @@ _TAKE_DUE = """
 
 
 def tend(job: Job, services: Services) -> bool:
-    with job.connect() as session:
-        session.run(SQL["trim_passed_over"], {"days": PASSED_OVER_DAYS})
+    job.db.run(job.scope, SQL["trim_passed_over"], {"days": PASSED_OVER_DAYS})
     more = [task(job, services) for task in services.catalog.tending]
     return any(more)
 
@@ -38,16 +37,12 @@ def request_if_due(services: Services) -> None:
             JobRequest(services, [UPKEEP], tenant, "tenant").add(session)
 
 
-class RunUpkeep(Input):
-    pass
-
-
 class Queued(Output):
     queued: bool = True
 
 
 @tool(access=Access.ADMIN, toolsets=["admin"], needs=[Need.QUEUES], destructive=True)
-def upkeep_run(request: RunUpkeep, caller: Caller, services: Services) -> Queued:
+def upkeep_run(request: Input, caller: Caller, services: Services) -> Queued:
     """Queue this tenant's upkeep now: merge duplicates, apply retention, and tidy the graph."""
     with services.db.connect(DEPLOYMENT) as session:
         JobRequest(services, [UPKEEP], caller.tenant, "tenant", caller.correlation_id).add(session)

@@ -10,6 +10,7 @@ from context_broker.core.text import Json
 from context_broker.models.port import Hangup, Parts, Tally
 from context_broker.models.remote import RemoteProvider, context_size
 from context_broker.models.settings import Endpoint
+from context_broker.models.shapes import function_call, source_of
 from context_broker.models.usage import Usage
 
 ADDRESS = "https://api.anthropic.com"
@@ -94,16 +95,10 @@ def _blocks(message: Json) -> list[Json]:
 def _block(part: Json) -> Json:
     match part:
         case {"image_url": {"url": str(url)}}:
-            return {"type": "image", "source": _source(url)}
+            return {"type": "image", "source": source_of(url)}
         case {"file": {"file_data": str(url)}}:
-            return {"type": "document", "source": _source(url)}
+            return {"type": "document", "source": source_of(url)}
     return part
-
-
-def _source(url: str) -> Json:
-    head, is_inline, data = url.partition(";base64,")
-    inline = {"type": "base64", "media_type": head.removeprefix("data:"), "data": data}
-    return inline if is_inline else {"type": "url", "url": url}
 
 
 def _chunks(part: Json, blocks: dict[int, Json], usage: Json) -> Iterator[Json]:
@@ -136,8 +131,7 @@ def _ending(blocks: list[Json], reason: str, usage: Json, text: str) -> Json:
             arguments = block.pop("partial_json", "") or json.dumps(block["input"])
             with suppress(ValueError):  # It was cut off, which the call's result will say.
                 block["input"] = json.loads(arguments)
-            function = {"name": block["name"], "arguments": arguments}
-            calls.append({"id": block["id"], "type": "function", "function": function})
+            calls.append(function_call(block["id"], block["name"], arguments))
     said = {
         "content": text,
         "reasoning": "".join(block.get("thinking", "") for block in blocks),

@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from context_broker.core.errors import ProviderFailed
 from context_broker.core.text import Json
-from context_broker.models.port import Provider, TextKind
+from context_broker.models.port import Provider, TextKind, Vectors
 from context_broker.models.settings import Endpoint
 from context_broker.models.usage import Count, uncounted
 
@@ -112,13 +111,13 @@ class _Network:
         )
         self._inputs = [each.name for each in self._session.get_inputs()]
 
-    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+    def embed(self, texts: Sequence[str]) -> Vectors:
         pieces = [self._tokenizer.encode(text, encode_special_tokens=True).ids for text in texts]
         order = sorted(range(len(texts)), key=lambda place: -len(pieces[place]))
         vectors = np.concatenate([self._run(run) for run in _runs([pieces[n] for n in order])])
         return vectors[np.argsort(order)]
 
-    def _run(self, pieces: Sequence[Sequence[int]]) -> NDArray[np.float32]:
+    def _run(self, pieces: Sequence[Sequence[int]]) -> Vectors:
         ids = np.zeros((len(pieces), len(pieces[0])), np.int64)
         mask = np.zeros_like(ids)
         for row, each in enumerate(pieces):
@@ -148,9 +147,7 @@ class LocalEmbedder(Provider):
         self._next_try: float | None = 0
         self._load_if_due()
 
-    def embed(
-        self, texts: Sequence[str], kind: TextKind, count: Count = uncounted
-    ) -> NDArray[np.float32]:
+    def embed(self, texts: Sequence[str], kind: TextKind, count: Count = uncounted) -> Vectors:
         self._wait(URGENT_WAIT_SECONDS if kind == "query" else RELOAD_SECONDS)
         if self._network is None:
             raise ProviderFailed(self._why_not())

@@ -12,15 +12,13 @@ from urllib.parse import urlsplit
 from context_broker.core.errors import ProviderFailed
 from context_broker.core.text import Json, clean
 from context_broker.models import ollama
-from context_broker.models.port import Hangup, Headers, Parts, ProviderError, TextKind
+from context_broker.models.port import Hangup, Headers, Parts, ProviderError, TextKind, Vectors
 from context_broker.models.remote import CONNECT_SECONDS, RemoteProvider, context_size
-from context_broker.models.settings import Embeddings, Endpoint
+from context_broker.models.settings import Endpoint
 from context_broker.models.usage import Count, Usage, uncounted
 
 if TYPE_CHECKING:
     import httpx2
-    import numpy as np
-    from numpy.typing import NDArray
     from openai import AsyncOpenAI
 
 ADDRESS = "https://api.openai.com/v1"
@@ -46,8 +44,6 @@ class OpenAi(RemoteProvider):
         self._ollama = ollama.Ollama(lambda path, body: self.fetch(f"{root}/{path}", body))
         # The form that worked last is tried first.
         self._rerankings = [self._as_cohere, self._as_tei]
-        self._dimensions = settings.dimensions if isinstance(settings, Embeddings) else None
-        self.name += f"@{self._dimensions}" if self._dimensions else ""
 
     @cached_property
     def http(self) -> "httpx2.AsyncClient":
@@ -128,29 +124,19 @@ class OpenAi(RemoteProvider):
             except APIStatusError as error:
                 raise self._refusal_in(error.response, body) from None
 
-        try:
-            yield from self.stream(parts(), hangup)
-        except ProviderError as error:
-            if error.limit:
-                self.learn_limit(body["model"], error.limit)
-            raise
+        yield from self._reply_to(body, parts(), hangup)
 
-    def embed(
-        self, texts: Sequence[str], kind: TextKind, count: Count = uncounted
-    ) -> "NDArray[np.float32]":
-        import numpy as np
-
+    def embed(self, texts: Sequence[str], kind: TextKind, count: Count = uncounted) -> Vectors:
         with _IMPORTING:
             from openai import omit
 
             embeddings = self._client.embeddings.with_raw_response
-        wanted = self._dimensions
 
-        async def embedded() -> "NDArray[np.float32]":
+        async def rows() -> list[list[float]]:
             reply = await embeddings.create(
                 model=str(self.settings.model),
                 input=list(texts),
-                dimensions=wanted or omit,
+                dimensions=self.dimensions or omit,
                 # The package would ask for base64, and some providers refuse the field.
                 extra_body={"encoding_format": omit},
             )
@@ -158,16 +144,12 @@ class OpenAi(RemoteProvider):
             data = said["data"]
             count(Usage.of_texts(said.get("usage"), texts))
             ordered = sorted(data, key=lambda item: item.get("index") or 0)
-            vectors = np.array([item["embedding"] for item in ordered], np.float32)
-            if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
-                raise ValueError
-            return vectors
+            return [item["embedding"] for item in ordered]
 
-        vectors = self.call(embedded, self.urgent_seconds if kind == "query" else None)
-        if wanted not in (None, size := vectors.shape[1]):
+        vectors = self._unit_vectors(rows, texts, kind)
+        if self.dimensions not in (None, size := vectors.shape[1]):
             raise ProviderFailed(f"{self.name} gave {size} dimensions. Fix embeddings.dimensions.")
-        norms = np.linalg.norm(vectors, axis=1, keepdims=True)
-        return np.asarray(vectors / np.maximum(norms, 1e-12), np.float32)
+        return vectors
 
     def rerank(
         self, query: str, texts: Sequence[str], count: Count = uncounted

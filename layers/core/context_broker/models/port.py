@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Callable, Generator, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from context_broker.core.errors import BrokerError, ProviderFailed
 from context_broker.core.text import Json
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 Parts = Generator[Json, None, None]
 Headers = Mapping[str, str]
+Vectors: TypeAlias = "NDArray[np.float32]"
 # Some embedding models treat the two differently. A reader waits for a query, so it fails fast.
 TextKind = Literal["query", "document"]
 OVERFLOW = "context_length_exceeded"
@@ -48,55 +50,48 @@ class HungUp(BrokerError):
     status = 499
 
 
+@dataclass(eq=False, repr=False)
 class Relayed(BrokerError):
     """The provider failed. The client gets the status that it would have had from it."""
 
     type = "provider_error"
+    message: str
+    status: int
+    _: KW_ONLY
+    code: str | None = None
+    param: str | None = None
+    # The provider's Retry-After, which may be a date or a fraction.
+    wait: str | None = None
+    kind: str | None = None
     as_sent: AsSent | None = None
 
-    def __init__(
-        self,
-        message: str,
-        status: int,
-        *,
-        code: str | None = None,
-        param: str | None = None,
-        wait: str | None = None,
-        kind: str | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.status, self.code, self.param, self.kind = status, code, param, kind
-        # The provider's Retry-After, which may be a date or a fraction.
-        self.wait = wait
+    def __post_init__(self) -> None:
+        super().__init__(self.message)
 
 
+@dataclass(eq=False, repr=False)
 class ProviderError(ProviderFailed):
     """Its message is safe to log and show. `reason` is the provider's words, which may quote."""
 
+    message: str
+    answered: int | None = None
+    _: KW_ONLY
+    reason: str | None = None
+    code: str | None = None
+    param: str | None = None
+    wait: str | None = None
+    # The error's `type` as the provider gave it, such as `overloaded_error`.
+    kind: str | None = None
+    # Of an OVERFLOW, if it says: the model's size, and the request's by the provider's count.
+    limit: int | None = None
+    counted: int | None = None
     # The whole of the error, and then also the reply that it came in, if a client may see those.
     told: str | None = None
     as_sent: AsSent | None = None
 
-    def __init__(
-        self,
-        message: str,
-        answered: int | None = None,
-        *,
-        reason: str | None = None,
-        code: str | None = None,
-        param: str | None = None,
-        wait: str | None = None,
-        kind: str | None = None,
-        limit: int | None = None,
-        counted: int | None = None,
-    ) -> None:
-        super().__init__(message, retry_after=int(wait) if wait and wait.isdecimal() else None)
-        self.answered, self.reason = answered, reason
-        self.code, self.param, self.wait = code, param, wait
-        # The error's `type` as the provider gave it, such as `overloaded_error`.
-        self.kind = kind
-        # Of an OVERFLOW, if it says: the model's size, and the request's by the provider's count.
-        self.limit, self.counted = limit, counted
+    def __post_init__(self) -> None:
+        seconds = int(self.wait) if self.wait and self.wait.isdecimal() else None
+        super().__init__(self.message, retry_after=seconds)
 
     @property
     def blames_request(self) -> bool:
@@ -209,9 +204,7 @@ class Provider:
         """In the form of Chat Completions: a streamed reply's chunks, or the one whole reply."""
         raise NotImplementedError
 
-    def embed(
-        self, texts: Sequence[str], kind: TextKind, count: Count = uncounted
-    ) -> "NDArray[np.float32]":
+    def embed(self, texts: Sequence[str], kind: TextKind, count: Count = uncounted) -> Vectors:
         """One unit vector a text."""
         raise NotImplementedError
 

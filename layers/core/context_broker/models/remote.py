@@ -9,7 +9,7 @@ import queue
 import re
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Mapping, Sequence
 from contextlib import aclosing, suppress
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -26,8 +26,16 @@ from context_broker.models.port import (
     Parts,
     Provider,
     ProviderError,
+    TextKind,
+    Vectors,
 )
-from context_broker.models.settings import UPSTREAM_SECONDS, Endpoint, LanguageEndpoint, Upstream
+from context_broker.models.settings import (
+    UPSTREAM_SECONDS,
+    Embeddings,
+    Endpoint,
+    LanguageEndpoint,
+    Upstream,
+)
 from context_broker.models.sizes import configured_size, published_size
 
 if TYPE_CHECKING:
@@ -70,7 +78,9 @@ class RemoteProvider(Provider):
         self.takes_clients_key = isinstance(settings, Upstream) and settings.credentials == "client"
         self.section, self.settings = section, settings
         self.key = None if self.takes_clients_key else key
-        self.name = self.model = str(settings.model)
+        self.model = str(settings.model)
+        self.dimensions = settings.dimensions if isinstance(settings, Embeddings) else None
+        self.name = f"{self.model}@{self.dimensions}" if self.dimensions else self.model
         self.urgent_seconds = min(URGENT_SECONDS, settings.timeout_seconds)
         self._resting_until = 0.0
         self._listing: Mapping[str, int | None] | None = None
@@ -143,12 +153,30 @@ class RemoteProvider(Provider):
     ) -> Parts:
         """`seconds` is the longest silence, not the length of the whole reply."""
         request = self.request(f"{self.url}/{path}", body, seconds, headers)
+        yield from self._reply_to(body, self._parts(request, body, on_headers), hangup)
+
+    def _reply_to(self, body: Json, parts: AsyncIterator[Json], hangup: Hangup) -> Parts:
         try:
-            yield from self.stream(self._parts(request, body, on_headers), hangup)
+            yield from self.stream(parts, hangup)
         except ProviderError as error:
             if error.limit and isinstance(model := body.get("model"), str):
                 self.learn_limit(model, error.limit)
             raise
+
+    def _unit_vectors(
+        self, ask: Callable[[], Awaitable[list[list[float]]]], texts: Sequence[str], kind: TextKind
+    ) -> Vectors:
+        import numpy as np
+
+        async def checked() -> Vectors:
+            vectors = np.array(await ask(), np.float32)
+            if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
+                raise ValueError
+            return vectors
+
+        vectors = self.call(checked, self.urgent_seconds if kind == "query" else None)
+        norms = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return np.asarray(vectors / np.maximum(norms, 1e-12), np.float32)
 
     def fetch(self, url: str, body: Json | None = None) -> Any:
         """Something that a reader waits for, and whose failure is no problem of the provider's."""
@@ -326,7 +354,7 @@ class RemoteProvider(Provider):
             404: f"; check {self.section}.model and {self.section}.base_url",
         }.get(status or 0, "")
         fault = f"answered {status}{named}{remedy}" if status else f"failed in its reply{named}"
-        error = ProviderError(
+        return ProviderError(
             self._said(fault),
             status,
             reason=self._without_keys(failure.reason) or "it gave no reason",
@@ -336,9 +364,8 @@ class RemoteProvider(Provider):
             kind=self._without_keys(failure.kind),
             limit=failure.limit,
             counted=failure.counted,
+            told=self._without_account(str(told)),
         )
-        error.told = self._without_account(str(told))
-        return error
 
     def _said(self, fault: str) -> str:
         return f"The {self.section} provider {fault}."

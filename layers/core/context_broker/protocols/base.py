@@ -1,16 +1,15 @@
 """What each protocol does: reading turns, and writing a window or a whole request."""
 
 import hashlib
-import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from context_broker.core.errors import InvalidInput
-from context_broker.core.text import Json, parse_json
+from context_broker.core.text import Json
 from context_broker.core.tokens import STORED, EncodingName
+from context_broker.models.shapes import as_object
 from context_broker.protocols import measures, thinking, wire
 from context_broker.protocols.media import medium
 from context_broker.protocols.plan import Body, Plan
@@ -20,7 +19,6 @@ from context_broker.protocols.turn import UNDATED, Original, ProtocolName, Shown
 PROMPT_ROLES = ("system", "developer")
 # The tightest of the providers' rules for a call's id.
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
-_AS_WRITTEN = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 
 
 class Piece(NamedTuple):
@@ -329,18 +327,8 @@ def _system(content: Any) -> Json:
     return {"role": "system", "content": content}
 
 
-def function_call(id_: Any, name: Any, arguments: Any) -> Json:
-    text = arguments if isinstance(arguments, str) else _AS_WRITTEN.encode(arguments)
-    return {"id": id_, "type": "function", "function": {"name": name, "arguments": text}}
-
-
 def arguments_of(call: Json) -> Json:
-    """As an object, which is all that some protocols take."""
-    text = call["function"]["arguments"]
-    with suppress(InvalidInput):
-        if isinstance(parsed := parse_json(text or "{}"), dict):
-            return parsed
-    return {"input": text}
+    return as_object(call["function"]["arguments"])
 
 
 def require_object(item: Any, field: str, place: int) -> Json:

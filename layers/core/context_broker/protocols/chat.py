@@ -7,8 +7,9 @@ from typing import Any
 from context_broker.core.errors import InvalidInput
 from context_broker.core.text import Json
 from context_broker.models.reply import Reply
+from context_broker.models.shapes import function_call
 from context_broker.protocols import cache_marks, wire
-from context_broker.protocols.base import Protocol, function_call, require_object
+from context_broker.protocols.base import Protocol, require_object
 from context_broker.protocols.plan import Plan
 from context_broker.protocols.reader import ReplyReader
 from context_broker.protocols.turn import Shown, Turn
@@ -92,9 +93,7 @@ def plain_call(call: Any) -> Any:
 
 
 class _Reader(ReplyReader):
-    def __init__(self, own_tool: str | None) -> None:
-        super().__init__(own_tool)
-        self._hides = False
+    _hides = False
 
     def start_round(self) -> None:
         super().start_round()
@@ -103,7 +102,7 @@ class _Reader(ReplyReader):
     def feed(self, part: Json) -> list[Json]:
         calls = self._reply.add(part)
         self.id = self.id or part.get("id")
-        self.is_finished, self.usage = bool(self._reply.finish_reason), self._reply.usage
+        self.is_finished, self.usage = self._reply.is_finished, self._reply.usage
         self._hides |= any(map(self._is_own, calls))
         parts = [part]
         if self._hides and part.get("choices") and "delta" in (choice := part["choices"][0]):
@@ -158,6 +157,3 @@ class _Reader(ReplyReader):
                 "choices": [choice | ({} if "delta" in choice else {"message": message})]
             }
         return part
-
-    def failure(self, body: Json) -> Json:
-        return body

@@ -7,8 +7,9 @@ from typing import Any
 
 from context_broker.core.errors import InvalidInput
 from context_broker.core.text import Json
+from context_broker.models.shapes import as_object, function_call, source_of
 from context_broker.protocols import cache_marks, thinking, wire
-from context_broker.protocols.base import Protocol, arguments_of, function_call, require_object
+from context_broker.protocols.base import Protocol, arguments_of, require_object
 from context_broker.protocols.media import medium
 from context_broker.protocols.plan import Plan
 from context_broker.protocols.reader import ReplyReader
@@ -85,14 +86,7 @@ class Messages(Protocol):
     def _blocks(self, part: Json) -> list[Json]:
         match part:
             case {"type": "image_url", "image_url": {"url": str(url)}}:
-                head, is_inline, data = url.partition(";base64,")
-                inline = {"type": "base64", "media_type": head.removeprefix("data:"), "data": data}
-                return [
-                    {
-                        "type": "image",
-                        "source": inline if is_inline else {"type": "url", "url": url},
-                    }
-                ]
+                return [{"type": "image", "source": source_of(url)}]
         return self.parts(text) if (text := wire.text_of([part])).strip() else []
 
     def items_for(self, shown: Shown) -> list[Json]:
@@ -156,9 +150,7 @@ class Messages(Protocol):
 
 
 class _Reader(ReplyReader):
-    def __init__(self, own_tool: str | None) -> None:
-        super().__init__(own_tool)
-        self._blocks_sent = 0
+    _blocks_sent = 0
 
     def start_round(self) -> None:
         super().start_round()
@@ -205,7 +197,7 @@ class _Reader(ReplyReader):
         elif "partial_json" in delta:
             self._inputs[index] += delta["partial_json"]
         elif not delta and self._inputs[index]:
-            block["input"] = arguments_of(function_call("", "", self._inputs[index]))
+            block["input"] = as_object(self._inputs[index])
 
     def _is_own(self, block: Json) -> bool:
         return block.get("type") == "tool_use" and block.get("name") == self.own_tool
@@ -235,6 +227,3 @@ class _Reader(ReplyReader):
             return part | {"delta": stop, "usage": self.total_usage()}
         whole = {"id": self.id, "content": blocks, "usage": self.total_usage()}
         return stop | whole if "content" in part else part
-
-    def failure(self, body: Json) -> Json:
-        return body

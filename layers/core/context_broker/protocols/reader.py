@@ -58,9 +58,9 @@ class ReplyReader(ABC):
     def ending(self) -> list[Json]:
         """The rest of what the client gets."""
 
-    @abstractmethod
     def failure(self, body: Json) -> Json:
         """The last event of a stream that broke."""
+        return body
 
 
 def _summed(earlier: Any, later: Any) -> Any:

@@ -3,7 +3,8 @@
 import json
 
 from context_broker.core.text import Json
-from context_broker.protocols.base import PROMPT_ROLES, function_call
+from context_broker.models.shapes import function_call
+from context_broker.protocols.base import PROMPT_ROLES
 from context_broker.protocols.wire import plain_text
 
 # The client answers a request for approval as it does a call, and the two stay or go together.

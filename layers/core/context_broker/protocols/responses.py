@@ -240,10 +240,8 @@ def _clippable(step: list[Shown]) -> list[Shown]:
 
 
 class _Reader(ReplyReader):
-    def __init__(self, own_tool: str | None) -> None:
-        super().__init__(own_tool)
-        self._items_sent = self._events_sent = 0
-        self._hides = False
+    _items_sent = _events_sent = 0
+    _hides = False
 
     def start_round(self) -> None:
         super().start_round()

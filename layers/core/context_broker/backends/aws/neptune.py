@@ -102,9 +102,10 @@ class NeptuneGraph:
     @contextmanager
     def turn(self, tenant: str) -> Iterator["_Writer"]:
         writer = _Writer(self.name, tenant, token=uuid4().hex)
-        writer.take_turn()
+        writer.run(TAKE_TURN)
         yield writer
-        writer.end_turn()
+        if not writer.count(END_TURN):
+            raise Unavailable("Another worker began to write to Neptune. This one's turn is void.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,13 +113,6 @@ class _Writer:
     endpoint: str
     tenant: str
     token: str
-
-    def take_turn(self) -> None:
-        self._run(TAKE_TURN)
-
-    def end_turn(self) -> None:
-        if not self._count(END_TURN):
-            raise Unavailable("Another worker began to write to Neptune. This one's turn is void.")
 
     def put(self, edges: Mapping[Edge, EdgeTimes]) -> None:
         rows = [
@@ -138,7 +132,7 @@ class _Writer:
         self._for_each(self._ends(edges), REMOVE_LONE_ENTITIES)
 
     def clear_some(self) -> bool:
-        return any(self._count(query) for query in CLEAR)
+        return any(self.count(query) for query in CLEAR)
 
     def _row(self, edge: Edge) -> dict[str, Any]:
         owner = _digest(self.tenant, edge.user)
@@ -155,12 +149,12 @@ class _Writer:
 
     def _for_each(self, rows: list[dict[str, Any]], query: str) -> None:
         if rows:
-            self._run(f"{IN_TURN} {query}", rows=rows)
+            self.run(f"{IN_TURN} {query}", rows=rows)
 
-    def _count(self, query: str) -> int:
-        return sum(row["count"] for row in self._run(f"{IN_TURN} {query}"))
+    def count(self, query: str) -> int:
+        return sum(row["count"] for row in self.run(f"{IN_TURN} {query}"))
 
-    def _run(self, query: str, **parameters: Any) -> list[dict[str, Any]]:
+    def run(self, query: str, **parameters: Any) -> list[dict[str, Any]]:
         tenant = _digest(self.tenant)
         scope = {"tenant": tenant, "turn": f"turn/{tenant}", "token": self.token}
         return _query(self.endpoint, WRITE_SECONDS, query, scope | parameters)

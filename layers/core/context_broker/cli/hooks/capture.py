@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 import time
 import zlib
 
-from context_broker.cli.hooks.connection import Connection, Refused
+from context_broker.cli.hooks.connection import Connection, Refused, try_lock
 from context_broker.transfer.sessions import READERS
 from context_broker.transfer.sessions.places import Exclusions
 from context_broker.transfer.sessions.repository import claim_of
@@ -97,7 +96,7 @@ class Session:
                 self._close()
             return True
         with open(self._file("read") + ".lock", "wb") as lock, open(path, "rb") as file:
-            while not _has_locked(lock):
+            while not try_lock(lock, shared=False):
                 if time.monotonic() >= deadline:
                     return False
                 time.sleep(LOCK_POLL_SECONDS)
@@ -233,11 +232,3 @@ class Session:
 def _checksum(file: BinaryIO, place: int) -> int:
     start = max(place - ENDING_BYTES, 0)
     return zlib.crc32(os.pread(file.fileno(), place - start, start))
-
-
-def _has_locked(file: BinaryIO) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

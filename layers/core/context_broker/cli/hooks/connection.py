@@ -9,6 +9,8 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import IO
+
     from context_broker.core.text import Json
 
 SETTINGS_FILE = "connection.json"
@@ -28,19 +30,23 @@ class Refused(Exception):
         self.status = status
 
 
+def try_lock(file: IO[bytes], *, shared: bool) -> bool:
+    import fcntl  # Windows has none, and can still use a broker elsewhere.
+
+    try:
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
 def local_url(data_dir: str) -> str | None:
     """As `presence.look`: an address counts only while its broker holds the file's lock."""
     try:
-        import fcntl  # Windows has none, and can still use a broker elsewhere.
-
         with open(os.path.join(data_dir, "address.json"), "rb") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return str(json.load(file)["url"])
+            return None if try_lock(file, shared=True) else str(json.load(file)["url"])
     except (ImportError, OSError, ValueError):
-        pass
-    return None
+        return None
 
 
 def without_a_key(url: str, data_dir: str) -> tuple[str, dict[str, str]]:

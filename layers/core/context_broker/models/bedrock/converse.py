@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 
-from context_broker.core.errors import InvalidInput
-from context_broker.core.text import Json, parse_json
+from context_broker.core.text import Json
+from context_broker.models.shapes import as_object, function_call
 from context_broker.models.usage import Usage
 
 NAME_CHARS = 64
@@ -132,19 +132,12 @@ class _Turns:
         self._taken.add(id)
         self._open[str(call.get("id"))] = id
         name = re.sub(r"[^a-zA-Z0-9_-]", "_", called["name"])[:NAME_CHARS] or "tool"
-        return {"toolUse": {"toolUseId": id, "name": name, "input": _as_object(given)}}
+        return {"toolUse": {"toolUseId": id, "name": name, "input": as_object(given)}}
 
     def _result(self, call_id: str, blocks: list[Json]) -> list[Json]:
         if id := self._open.pop(call_id, None):
             return [{"toolResult": {"toolUseId": id, "content": blocks}}]
         return [{"text": "A tool gave this result:"}, *blocks]
-
-
-def _as_object(arguments: str) -> Json:
-    with suppress(InvalidInput):
-        if isinstance(parsed := parse_json(arguments), dict):
-            return parsed
-    return {"input": arguments}
 
 
 def _blocks(content: Any, *, shows_media: bool = False) -> list[Json]:
@@ -234,8 +227,7 @@ def chunks(event: Json, calls: list[int]) -> Iterator[Json]:
 
 
 def _call(use: Json, arguments: str) -> Json:
-    function = {"name": use["name"], "arguments": arguments}
-    return {"id": use["toolUseId"], "type": "function", "function": function}
+    return function_call(use["toolUseId"], use["name"], arguments)
 
 
 def _reasoning(place: int, thought: Json) -> Json:

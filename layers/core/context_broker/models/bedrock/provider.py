@@ -24,7 +24,15 @@ from urllib3.exceptions import ReadTimeoutError as StreamTimeout
 from context_broker.core.text import Json
 from context_broker.models import anthropic
 from context_broker.models.bedrock import converse, embeddings, remedies
-from context_broker.models.port import Hangup, Headers, Parts, ProviderError, Tally, TextKind
+from context_broker.models.port import (
+    Hangup,
+    Headers,
+    Parts,
+    ProviderError,
+    Tally,
+    TextKind,
+    Vectors,
+)
 from context_broker.models.remote import CONNECT_SECONDS, RemoteProvider
 from context_broker.models.settings import Embeddings, Endpoint, Llm
 from context_broker.models.sizes import published_size
@@ -32,8 +40,6 @@ from context_broker.models.usage import Count, Usage, uncounted
 
 if TYPE_CHECKING:
     import httpx2
-    import numpy as np
-    from numpy.typing import NDArray
 
 Answer = TypeVar("Answer")
 # Waits double from this, with jitter. A call that a reader waits for is tried half as often.
@@ -64,8 +70,6 @@ class Bedrock(RemoteProvider):
     def __init__(self, section: str, settings: Endpoint, key: str | None) -> None:
         # The key is another provider's, which must not be sent here.
         super().__init__(section, settings, None)
-        self._size = settings.dimensions if isinstance(settings, Embeddings) else None
-        self.name += f"@{self._size}" if self._size else ""
         self._lock = threading.Lock()
         self._connected: tuple[boto3.Session, Any] | None = None
 
@@ -74,7 +78,7 @@ class Bedrock(RemoteProvider):
 
     def _unfit_embedder(self) -> str | None:
         if isinstance(self.settings, Embeddings):
-            return embeddings.problem_with(str(self.settings.model), self._size)
+            return embeddings.problem_with(str(self.settings.model), self.dimensions)
         return None
 
     def _connect(self) -> tuple[boto3.Session, Any]:
@@ -131,11 +135,7 @@ class Bedrock(RemoteProvider):
 
         return self.stream(parts(), hangup)
 
-    def embed(
-        self, texts: Sequence[str], kind: TextKind, count: Count = uncounted
-    ) -> "NDArray[np.float32]":
-        import numpy as np
-
+    def embed(self, texts: Sequence[str], kind: TextKind, count: Count = uncounted) -> Vectors:
         model, is_urgent = str(self.settings.model), kind == "query"
         if (problem := self._unfit_embedder()) or not (family := embeddings.family_of(model)):
             raise ProviderError(str(problem), 503)
@@ -150,20 +150,15 @@ class Bedrock(RemoteProvider):
             count(Usage.of_texts({"input_tokens": int(read or 0)}, sent))
             return embeddings.vectors_in(said)
 
-        async def embedded() -> "NDArray[np.float32]":
-            requests, rows = family.requests(texts, kind, self._size), []
+        async def embedded() -> list[list[float]]:
+            requests, rows = family.requests(texts, kind, self.dimensions), []
             for start in range(0, len(requests), EMBEDDING_CALLS_AT_ONCE):
                 wave = requests[start : start + EMBEDDING_CALLS_AT_ONCE]
                 calls = (self._ask(partial(invoke, each), urgent=is_urgent) for each in wave)
                 rows += [row for reply in await asyncio.gather(*calls) for row in reply]
-            vectors = np.array(rows, np.float32)
-            if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
-                raise ValueError
-            return vectors
+            return rows
 
-        vectors = self.call(embedded, self.urgent_seconds if is_urgent else None)
-        norms = np.linalg.norm(vectors, axis=1, keepdims=True)
-        return np.asarray(vectors / np.maximum(norms, 1e-12), np.float32)
+        return self._unit_vectors(embedded, texts, kind)
 
     def rerank(
         self, query: str, texts: Sequence[str], count: Count = uncounted
