@@ -1,11 +1,13 @@
 """Appending messages: their numbers, their index entries and their jobs, in one commit."""
 
 import hashlib
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from operator import attrgetter
+from struct import iter_unpack
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -63,19 +65,19 @@ class _Row:
     created_at: datetime
     digest: str
     tokens: int
-    id: UUID = field(default_factory=uuid4)
+    id: UUID
     repeat_count: int = 1
     placed: Placed | None = None
-    attachments: Attachments = field(default_factory=Attachments)
 
     @classmethod
-    def of(cls, message: NewMessage, now: datetime) -> "_Row":
+    def of(cls, message: NewMessage, now: datetime, id_: UUID) -> "_Row":
         said = list(_FIELDS_OF(message))
         if message.role == "tool" and not message.tool_call_id:
             said.append(uuid4())  # Two equal results with no ids answer two calls.
         fields = orjson.dumps(said, option=orjson.OPT_SORT_KEYS)
         digest = hashlib.sha256(fields).hexdigest()
-        return cls(message, (message.created_at or now).astimezone(UTC), digest, message.tokens)
+        created_at = message.created_at.astimezone(UTC) if message.created_at else now
+        return cls(message, created_at, digest, message.tokens, id_)
 
     @property
     def discarded(self) -> bool:
@@ -90,32 +92,31 @@ class _Row:
 
     def _is_plain(self) -> bool:
         """A name that a client sent is told from a sender's by being in an original."""
-        if self.message.original is None:
-            return True
         plain = Original(protocol="chat", items=[self.message.rendered])
         return self.message.original == plain and "name" not in plain["items"][0]
 
-    def columns(self) -> dict[str, Any]:
-        has_parts = isinstance(self.message.content, list)
-        place = {name: getattr(self.placed, name) for name in _PLACE} if self.placed else _NOWHERE
-        return (
-            vars(self.message)
-            | place
-            | self.attachments.columns(
-                self.message.content if has_parts else None,
-                None if self._is_plain() else self.message.original,
-            )
-            | {
-                "id": self.id,
-                "sender": self.message.speaker,
-                "content": None if has_parts else self.message.content,
-                "created_at": self.created_at,
-                "utc_offset": utc_offset(self.message.created_at or self.created_at),
-                "metadata": self.message.metadata or {},
-                "tokens": self.tokens,
-                "repeat_count": self.repeat_count,
-            }
+    def columns(self, bodies: dict[str, bytes]) -> dict[str, Any]:
+        """Without most of those that are null. Its attachments are added to `bodies`."""
+        message = self.message
+        columns = {name: value for name, value in vars(message).items() if value is not None}
+        columns |= (
+            {name: getattr(self.placed, name) for name in _PLACE} if self.placed else _NOWHERE
         )
+        parts = columns.pop("content") if isinstance(message.content, list) else None
+        if parts is not None or message.original:
+            attachments = Attachments()
+            columns |= attachments.columns(parts, None if self._is_plain() else message.original)
+            bodies |= attachments.bodies
+        columns.update(
+            id=self.id,
+            sender=message.speaker,
+            created_at=self.created_at,
+            utc_offset=utc_offset(message.created_at) if message.created_at else 0,
+            metadata=message.metadata or {},
+            tokens=self.tokens,
+            repeat_count=self.repeat_count,
+        )
+        return columns
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,11 +181,11 @@ class _Writer:
             self.caller.correlation_id,
             max(row.message.priority for row in rows),
         )
+        bodies: dict[str, bytes] = {}
         columns, offset = [], 0
         for shift, row in enumerate(rows):
-            columns.append(row.columns() | {"shift": shift, "token_offset": offset})
+            columns.append(row.columns(bodies) | {"shift": shift, "token_offset": offset})
             offset += 0 if row.discarded else row.tokens
-        bodies = {name: body for row in rows for name, body in row.attachments.bodies.items()}
         batch: dict[str, Any] = {
             "digests": list(bodies),
             "bodies": list(bodies.values()),
@@ -218,8 +219,10 @@ def append(
     services: Services, caller: Caller, conversation_id: UUID, messages: Sequence[NewMessage]
 ) -> list[Stored]:
     """Store all of the messages or none, and give each one's record in the order sent."""
-    now = datetime.now(UTC)
-    rows = [_Row.of(message, now) for message in messages]
+    # One read of random bytes, since each would hand the interpreter to a worker's thread.
+    now, randoms = datetime.now(UTC), iter_unpack("16s", os.urandom(16 * len(messages)))
+    ids = (UUID(bytes=each, version=4) for (each,) in randoms)
+    rows = [_Row.of(message, now, id_) for message, id_ in zip(messages, ids, strict=True)]
     writer = _Writer(services, caller, conversation_id)
     return writer.append_if_all_new(rows) or writer.append_around_repeats(rows)
 
@@ -234,7 +237,7 @@ def restore(
     """Append messages as they are, to a conversation that is locked."""
     now = datetime.now(UTC)
     rows = [
-        replace(_Row.of(each.message, now), id=each.id, repeat_count=each.repeat_count, placed=each)
+        replace(_Row.of(each.message, now, each.id), repeat_count=each.repeat_count, placed=each)
         for each in messages
     ]
     _Writer(services, caller, conversation_id).write(tx, rows, locked=True)
