@@ -64,9 +64,15 @@ def numbered(
     found: list[Turn | None] = [turn if turn.id else None for turn in known]
     if known and not any(found):
         path = Path(position.conversation_id, position.question, is_whole=False)
-        where = path._asdict() | {"count": limit, "tokens": -1}
-        rows = position.services.db.rows(position.caller.scope, _OUTLINE, where)
-        found = _aligned(known, list(map(_Stored._make, rows)))
+        digests = list(map(digest, known))
+        # The way back is walked a turn at a time, and further only if the client left some out.
+        for most in sorted({min(count, limit), limit}):
+            where = path._asdict() | {"count": most, "tokens": -1}
+            rows = position.services.db.rows(position.caller.scope, _OUTLINE, where)
+            stored = list(map(_Stored._make, rows))
+            if len(stored) < most or [each.digest for each in stored[-count:]] == digests:
+                break
+        found = _aligned(known, digests, stored)
     entries, now = position.waiting[len(position.waiting) - len(waiting) :], datetime.now(UTC)
     first = position.through + len(position.waiting) - len(waiting) + 1
     return found + [
@@ -75,14 +81,16 @@ def numbered(
     ]
 
 
-def _aligned(turns: Sequence[Turn], stored: Sequence[_Stored]) -> list[Turn | None]:
+def _aligned(
+    turns: Sequence[Turn], digests: Sequence[str], stored: Sequence[_Stored]
+) -> list[Turn | None]:
     places: dict[str | None, list[int]] = {}
     for place, each in enumerate(stored):
         places.setdefault(each.digest, []).append(place)
     found: list[Turn | None] = []
     end = len(stored)
-    for turn in reversed(turns):
-        same = places.get(digest(turn), [])
+    for turn, own in zip(reversed(turns), reversed(digests), strict=True):
+        same = places.get(own, [])
         while same and same[-1] >= end:
             same.pop()
         last = stored[end - 1] if end else None

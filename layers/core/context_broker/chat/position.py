@@ -1,7 +1,7 @@
 """Where a request stands: its conversation, its branch, and which of its turns are new."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from uuid import UUID
 
 from context_broker.chat.history import History
@@ -9,6 +9,7 @@ from context_broker.chat.request import ChatRequest
 from context_broker.chat.writer import Entry
 from context_broker.core.caller import Caller
 from context_broker.core.services import Services
+from context_broker.search.corpus import Vectors
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,8 @@ class Position:
     pending: UUID | None = None
     # The database could not be had, so the request is all that there is.
     is_alone: bool = False
+    # A turn that is compacted searches again, and embeds its question only once.
+    query_vectors: Vectors = field(default_factory=dict)
 
     @property
     def unstored(self) -> list[Entry]:

@@ -54,7 +54,9 @@ class Recipe:
         """For a window of `budget`, or of the whole `room`. A chat's state is in its records."""
         window = replace(self.window(position, room), budget=_bounded(budget or room), saved=None)
         services, caller = position.services, position.caller
-        return Source(services, caller, window, self.definition(position), None, live)
+        source = Source(services, caller, window, self.definition(position), None, live)
+        source.query_vectors = position.query_vectors
+        return source
 
 
 def _bounded(budget: int) -> int:

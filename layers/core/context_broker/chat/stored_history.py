@@ -63,7 +63,8 @@ class StoredHistory:
         with position.services.db.connect(position.caller.scope) as session:
             stored = self.path.turns(session, count, room)
         has_earlier = sum(turn.tokens for turn in stored[:-1]) > room
-        system = recipe.source(position, room, Live(keeps_prompt=True)).frame.system
+        live = Live(keeps_prompt=True)
+        system = recipe.source(position, room, live).frame.system if self.has_prompt else None
         prompt_ids = {turn.id for turn in system.turns} if system else ()
         stored = [turn for turn in stored if turn.id not in prompt_ids]
         stored += [each.turn for each in position.unstored]
