@@ -33,7 +33,7 @@ export CDK_DISABLE_CLI_TELEMETRY := true
 .PHONY: synth bootstrap deploy smoke
 .PHONY: bench bench-windows bench-recall bench-search bench-knowledge bench-proxy bench-brokering
 .PHONY: bench-documents bench-briefing bench-peer bench-weights bench-selective bench-languages bench-profile
-.PHONY: bench-agents bench-growth bench-import bench-tools bench-cold-start bench-hooks bench-usage bench-document-files bench-spaces
+.PHONY: bench-agents bench-growth bench-import bench-tools bench-cold-start bench-interfaces bench-usage bench-document-files bench-spaces
 
 serve: .venv/.serve
 	@exec $(BIN)/context-broker serve $(ARGS)
@@ -155,8 +155,8 @@ bench-tools: .venv/.dev
 bench-cold-start: .venv/.dev
 	$(BIN)/python -m benchmarks.cold_start $(ARGS)
 
-bench-hooks: .venv/.dev
-	$(BIN)/python -m benchmarks.hooks
+bench-interfaces: .venv/.dev
+	$(BIN)/python -m benchmarks.interfaces $(ARGS)
 
 bench-usage: .venv/.dev
 	$(BIN)/python -m benchmarks.usage

@@ -18,7 +18,23 @@ from benchmarks.client import Client
 from context_broker.models.local import LocalEmbedder
 from context_broker.models.settings import Endpoint
 
-BARE_TABLE = "CREATE TABLE bare (id bigserial PRIMARY KEY, role text, content text)"
+BARE_TABLES = """
+    CREATE TABLE bare (id bigserial PRIMARY KEY, role text, content text);
+    CREATE TABLE copied (id bigserial PRIMARY KEY, role text, content text);
+    CREATE INDEX ON copied USING gin (to_tsvector('english', content));
+    CREATE TABLE searched (
+        id bigserial PRIMARY KEY, owner text, content text,
+        words tsvector GENERATED ALWAYS AS (to_tsvector('english', content)) STORED
+    );
+    CREATE INDEX ON searched (owner);
+    CREATE INDEX ON searched USING gin (words)
+"""
+_SEARCH = """
+    SELECT id, content
+    FROM searched, CAST(replace(plainto_tsquery('english', %(query)s)::text, '&', '|') AS tsquery) q
+    WHERE owner = %(owner)s AND words @@ q
+    ORDER BY ts_rank(words, q) DESC LIMIT 10
+"""
 
 
 def serve(listener: socket.socket, database_url: str) -> None:
@@ -41,6 +57,25 @@ def serve(listener: socket.socket, database_url: str) -> None:
             sql = "SELECT id, role, content FROM bare ORDER BY id DESC LIMIT %(count)s"
             found = connection.cursor(row_factory=dict_row).execute(sql, body).fetchall()
         return JSONResponse(found)
+
+    @app.post("/v1/tools/copy")
+    def copy(body: dict[str, Any]) -> dict[str, Any]:
+        sql = "COPY searched (owner, content) FROM STDIN"
+        with pool.connection() as connection, connection.cursor().copy(sql) as copying:
+            for text in body["texts"]:
+                copying.write_row((body["owner"], text))
+        return {}
+
+    @app.post("/v1/tools/search")
+    def search(body: dict[str, Any]) -> Response:
+        embed(body)
+        with pool.connection() as connection:
+            return JSONResponse(connection.execute(_SEARCH, body).fetchall())
+
+    @app.post("/v1/tools/delete")
+    def delete(body: dict[str, Any]) -> int:
+        with pool.connection() as connection:
+            return connection.execute("DELETE FROM searched WHERE owner = %(owner)s", body).rowcount
 
     uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_keep_alive=600)).run([listener])
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from benchmarks.client import Client
 from benchmarks.report import table
-from benchmarks.serving import scratch_broker
+from benchmarks.serving import Tunable, scratch_broker
 
 MODEL = "instant"
 BUILD_TYPE = "knowledge-enriched"
@@ -158,6 +158,27 @@ def measure(trial: Trial, rounds: int) -> list[list[float]]:
     return [[median(each) for each in zip(*taken[WARM_ROUNDS:], strict=True)] for taken in times]
 
 
+def compared(
+    broker: Tunable, *, messages: int, rounds: int, budget: int
+) -> tuple[float, list[list[float]]]:
+    """The time of the two tools, and each chat's time through the proxy and straight."""
+    reply_tokens = 256
+    with running_provider() as provider:
+        upstream = {"base_url": f"{provider.url}/v1"}
+        broker.configure(
+            chat={
+                "upstreams": {"openai": upstream, "anthropic": upstream},
+                "build_type": BUILD_TYPE,
+                "max_context_tokens": budget + reply_tokens,
+            },
+            tuning={"reply_reserve_tokens": reply_tokens, "extraction_batch_seconds": 0.05},
+        )
+        trial = Trial(broker, provider, [turn(n) for n in range(messages // 2 * 2)])
+        trial.prepare(budget)
+        [tools], *chats = measure(trial, rounds)
+    return tools, chats
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--messages", type=int, default=300)
@@ -165,21 +186,10 @@ def main() -> None:
     parser.add_argument("--budget", type=int, default=8_192)
     parser.add_argument("--keywords", action="store_true", help="Use no embedding model.")
     options = parser.parse_args()
-    reply_tokens = 256
-    with running_provider() as provider, scratch_broker() as broker:
-        upstream = {"base_url": f"{provider.url}/v1"}
-        broker.configure(
-            chat={
-                "upstreams": {"openai": upstream, "anthropic": upstream},
-                "build_type": BUILD_TYPE,
-                "max_context_tokens": options.budget + reply_tokens,
-            },
-            tuning={"reply_reserve_tokens": reply_tokens, "extraction_batch_seconds": 0.05},
-            embeddings={"provider": "none"} if options.keywords else {},
+    with scratch_broker(embeddings={"provider": "none"} if options.keywords else {}) as broker:
+        tools, chats = compared(
+            broker, messages=options.messages, rounds=options.rounds, budget=options.budget
         )
-        trial = Trial(broker, provider, [turn(n) for n in range(options.messages // 2 * 2)])
-        trial.prepare(options.budget)
-        [tools], *chats = measure(trial, options.rounds)
     clients = product(REPLIES, ("Sends an id and the new turn", "Resends everything"))
     table(
         f"Milliseconds to the first token on {options.messages:,} messages, at a budget of "

@@ -18,5 +18,11 @@ def machine() -> str:
     return f"Load over 1, 5 and 15 minutes, this run included: {loads}, on {os.cpu_count()} cores."
 
 
+def against(measure: str, ours: float, base: float, unit: str) -> tuple[str, str, str, str]:
+    digits = 2 if unit == "ms" else 0
+    shown = [f"{value:,.{digits}f} {unit}" for value in (ours, base)]
+    return measure, shown[0], shown[1], f"{ours / base:.2f}×"
+
+
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(f"\n{title}\n\n{markdown(header, rows)}\n\n{machine()}", flush=True)

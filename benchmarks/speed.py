@@ -1,31 +1,25 @@
-"""Storing, retrieving, ingesting, embedding and load, each beside its baseline in one run.
-
-A whole run writes its table into docs/measurements/speed.md.
-"""
+"""Windows, ingest, embedding and load, each beside its baseline in one run."""
 
 import json
-import re
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, count, islice
-from pathlib import Path
 from statistics import median, quantiles
 
 import psycopg
 
-from benchmarks import load
-from benchmarks.baselines import BARE_TABLE, bare_routes
+from benchmarks import load, proxy
+from benchmarks.baselines import BARE_TABLES, bare_routes
 from benchmarks.datasets import Message
-from benchmarks.report import machine, markdown
+from benchmarks.report import against, table
 from benchmarks.serving import Tunable, scratch_broker, scratch_database
 from benchmarks.talk import talk
 from context_broker.models.local import LocalEmbedder
 from context_broker.models.settings import Endpoint
 
-PAGE = Path(__file__).parents[1] / "docs/measurements/speed.md"
-HEADER = ("Measure", "Context Broker", "Baseline", "Result", "Target")
+HEADER = ("Measure", "Context Broker", "Baseline", "Ratio")
 ROUNDS, WARM_ROUNDS = 400, 50
 INGESTED, BACKLOG, EMBEDDED_AT_ONCE = 10_000, 1_024, 64
 LONG_SECONDS = 3_600
@@ -33,21 +27,17 @@ NO_VECTORS = {"provider": "none"}
 # Nothing else at work: no vectors are made, and nothing is read for facts.
 ALONE = {"embeddings": NO_VECTORS, "knowledge": {"extraction": "none"}}
 BUDGET = 8_192
-COPIED_TABLE = """
-    CREATE TABLE copied (id bigserial PRIMARY KEY, role text, content text);
-    CREATE INDEX ON copied USING gin (to_tsvector('english', content))
-"""
 
-Row = tuple[str, str, str, str, str]
+Row = tuple[str, str, str, str]
 
 
 @contextmanager
-def fresh() -> Iterator[tuple[Tunable, str]]:
-    """A broker with nothing else at work, and the database that it shares with the baselines."""
+def fresh(**sections: object) -> Iterator[tuple[Tunable, str]]:
+    """A broker with these settings, and the database that it shares with the baselines."""
     with scratch_database() as postgres:
         with psycopg.connect(postgres.url) as db:
-            db.execute(f"{BARE_TABLE}; {COPIED_TABLE}")
-        with scratch_broker({"DATABASE_URL": postgres.url}, None, **ALONE) as broker:
+            db.execute(BARE_TABLES)
+        with scratch_broker({"DATABASE_URL": postgres.url}, None, **sections) as broker:
             yield broker, postgres.url
 
 
@@ -66,12 +56,6 @@ def seconds_for(call: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - started
 
 
-def against(measure: str, ours: float, base: float, unit: str, target: str) -> Row:
-    digits = 2 if unit == "ms" else 0
-    shown = [f"{value:,.{digits}f} {unit}" for value in (ours, base)]
-    return measure, shown[0], shown[1], f"{ours / base:.2f}×", target
-
-
 def copy(url: str, table: str, turns: Sequence[Message]) -> None:
     with (
         psycopg.connect(url) as db,
@@ -81,17 +65,7 @@ def copy(url: str, table: str, turns: Sequence[Message]) -> None:
             rows.write_row((turn["role"], turn["content"]))
 
 
-def storing(broker: Tunable, url: str, options: Namespace) -> Iterator[Row]:
-    conversation, turns = broker.conversation(), talk(ROUNDS + WARM_ROUNDS)
-    with bare_routes(url) as bare:
-        ours, base = timings(
-            lambda n: broker.call("conv_store_message", conversation_id=conversation, **turns[n]),
-            lambda n: bare.call("commit", **turns[n]),
-        )
-    yield against("`conv_store_message` p50", median(ours), median(base), "ms", "at most 1.5×")
-
-
-def _beside_its_rows(broker: Tunable, url: str, window: str, name: str, target: str) -> Row:
+def _beside_its_rows(broker: Tunable, url: str, window: str, name: str) -> Row:
     broker.settle(LONG_SECONDS)
     shown = broker.retrieve(window)["context_messages"]
     rows = [each | {"content": each["content"] or json.dumps(each["tool_calls"])} for each in shown]
@@ -100,18 +74,24 @@ def _beside_its_rows(broker: Tunable, url: str, window: str, name: str, target: 
         ours, base = timings(
             lambda _: broker.retrieve(window), lambda _: bare.call("rows", count=len(rows))
         )
-    return against(f"{name} p50, {len(rows)} messages", median(ours), median(base), "ms", target)
+    return against(f"{name} p50, {len(rows)} messages", median(ours), median(base), "ms")
+
+
+def _tiered(broker: Tunable, messages: int) -> str:
+    return broker.window(broker.conversation(talk(messages)), "standard-tiered", BUDGET)
 
 
 def retrieving(broker: Tunable, url: str, options: Namespace) -> Iterator[Row]:
-    short = broker.window(broker.conversation(talk(1_000)), "standard-tiered", BUDGET)
-    yield _beside_its_rows(broker, url, short, "A `standard-tiered` window", "at most 1.7×")
-    long = broker.window(broker.conversation(talk(options.messages)), "standard-tiered", BUDGET)
+    yield _beside_its_rows(broker, url, _tiered(broker, 1_000), "A `standard-tiered` window")
+
+
+def lengthening(broker: Tunable, url: str, options: Namespace) -> Iterator[Row]:
+    short, long = _tiered(broker, 1_000), _tiered(broker, options.messages)
     broker.settle(LONG_SECONDS)
     times = timings(lambda _: broker.retrieve(long), lambda _: broker.retrieve(short))
     large, small = (quantiles(each, n=20)[18] for each in times)
-    name = f"Its p95 at {options.messages:,} messages, against 1,000"
-    yield against(name, large, small, "ms", "at most 1.2×")
+    name = f"A tiered window's p95 at {options.messages:,} messages, against 1,000"
+    yield against(name, large, small, "ms")
 
 
 def _step(number: int) -> list[Message]:
@@ -132,29 +112,40 @@ def working(broker: Tunable, url: str, options: Namespace) -> Iterator[Row]:
     broker.settle(LONG_SECONDS)
     while broker.retrieve(window)["total_tokens_used"] < 0.75 * BUDGET:
         broker.store(conversation, next(steps))
-    yield _beside_its_rows(broker, url, window, "An `agent` window", "at most 2×")
+    yield _beside_its_rows(broker, url, window, "An `agent` window")
+
+
+def _ingest_rates(broker: Tunable, url: str) -> tuple[float, float]:
+    """Each round's messages are erased after it, so that the next one meets idle workers."""
+    ours, base = [], []
+    for number in range(3):
+        turns = [*talk(INGESTED - 1, f"ingest {number}"), {"role": "user", "content": "needle"}]
+        conversation = broker.conversation(talk(2))
+        broker.settle(LONG_SECONDS)
+        base.append(INGESTED / seconds_for(copy, url, "copied", turns))
+        started = time.perf_counter()
+        broker.store(conversation, turns)
+        found = broker.call("conv_search_messages", conversation_id=conversation, query="needle")
+        ours.append(INGESTED / (time.perf_counter() - started))
+        assert any(each["content"] == "needle" for each in found["messages"])
+        broker.call("conv_delete", conversation_id=conversation)
+    return median(ours), median(base)
 
 
 def ingesting(broker: Tunable, url: str, options: Namespace) -> Iterator[Row]:
-    turns = talk(INGESTED, "ingest")
-    turns[-1] = {"role": "user", "content": "needle"}
+    yield against("Batch ingest with default settings", *_ingest_rates(broker, url), "a second")
 
-    def ingest() -> None:
-        asked = {"conversation_id": broker.conversation(turns), "query": "needle"}
-        assert broker.call("conv_search_messages", **asked)["messages"]
 
-    def rates() -> tuple[float, float]:
-        ours, base = [], []
-        for _ in range(3):
-            base.append(INGESTED / seconds_for(copy, url, "copied", turns))
-            ours.append(INGESTED / seconds_for(ingest))
-            broker.settle(LONG_SECONDS)
-        return median(ours), median(base)
+def indexing(broker: Tunable, url: str, options: Namespace) -> Iterator[Row]:
+    broker.conversation(talk(3 * INGESTED))
+    yield "Disk for a message stored in a batch", _bytes_a_message(url), "", ""
+    yield against("Batch ingest with no vectors or facts", *_ingest_rates(broker, url), "a second")
 
-    yield against("Batch ingest, until found", *rates(), "a second", "at least 0.3×")
-    yield "Disk for a message stored in a batch", "", "", _bytes_a_message(url), "at most 1,100"
-    broker.configure(embeddings=NO_VECTORS)
-    yield against("Batch ingest while facts are read by rules", *rates(), "a second", "")
+
+def chatting(broker: Tunable, url: str, options: Namespace) -> Iterator[Row]:
+    tools, chats = proxy.compared(broker, messages=300, rounds=9, budget=BUDGET)
+    added = median(through - plain for through, plain in chats)
+    yield against("The proxy's added time on a turn with memory", added, tools, "ms")
 
 
 def _bytes_a_message(url: str) -> str:
@@ -169,6 +160,7 @@ def _bytes_a_message(url: str) -> str:
 
 def embedding(broker: Tunable, url: str, options: Namespace) -> Iterator[Row]:
     """Both rates are counted from the end of the first batch, when the model is loaded."""
+    broker.configure(**ALONE)
     broker.conversation(turns := talk(BACKLOG))
     broker.settle(LONG_SECONDS)
     embedder, texts = (
@@ -187,25 +179,33 @@ def embedding(broker: Tunable, url: str, options: Namespace) -> Iterator[Row]:
         wait_for(EMBEDDED_AT_ONCE)
         ours = seconds_for(wait_for, BACKLOG)
     rates = ((BACKLOG - EMBEDDED_AT_ONCE) / seconds for seconds in (ours, base))
-    yield against("Embedding backlog", next(rates), next(rates), "a second", "at least 0.8×")
+    yield against("Embedding backlog", next(rates), next(rates), "a second")
 
 
 def loading(broker: Tunable, url: str, options: Namespace) -> Iterator[Row]:
-    broker.configure()
     broker.conversation(talk(1))
     broker.settle(LONG_SECONDS)  # The embedder has loaded.
     seen = load.run(broker, url, 60 * (minutes := options.minutes))
     calls, errors = f"{seen.outcomes.total():,} calls", f"{seen.outcomes['error']} errors"
-    yield f"{load.CLIENTS} clients for {minutes:g} minutes", calls, "", errors, "none"
+    yield f"{load.CLIENTS} clients for {minutes:g} minutes", f"{calls}, {errors}", "", ""
     late, early = seen.late_megabytes, seen.early_megabytes
-    yield against("Memory at the end, against early on", late, early, "MB", "flat")
-    yield "Most database connections", "", "", str(seen.most_connections), "the pool's 10"
-    yield "Peak memory of `serve`", "", "", f"{seen.peak_megabytes:.0f} MB", "under 400 MB"
+    yield against("Memory at the end, against early on", late, early, "MB")
+    yield "Most database connections", str(seen.most_connections), "", ""
+    yield "Peak memory of `serve`", f"{seen.peak_megabytes:.0f} MB", "", ""
 
 
-MEASURES = {
-    each.__name__: each for each in (storing, retrieving, working, ingesting, embedding, loading)
+# Each with the settings that its broker starts with.
+_SETTINGS: dict[Callable[..., Iterator[Row]], dict[str, dict[str, str]]] = {
+    retrieving: ALONE,
+    lengthening: ALONE,
+    working: ALONE,
+    ingesting: {},
+    indexing: ALONE,
+    chatting: {},
+    embedding: {},
+    loading: {},
 }
+MEASURES = {each.__name__: each for each in _SETTINGS}
 
 
 def main() -> None:
@@ -215,15 +215,10 @@ def main() -> None:
     parser.add_argument("--messages", type=int, default=1_000_000, help="in the long conversation")
     options = parser.parse_args()
     rows: list[Row] = []
-    for name in options.only:
-        with fresh() as (broker, url):
-            rows += MEASURES[name](broker, url, options)
-    print(text := f"{markdown(HEADER, rows)}\n\n{machine()}")
-    if set(options.only) == MEASURES.keys():
-        old_table = re.compile(
-            rf"^\| {HEADER[0]} \|.*?(?=\n\n)(?:\n\nLoad over .*?$)?", re.M | re.S
-        )
-        PAGE.write_text(old_table.sub(lambda _: text, PAGE.read_text(), count=1))
+    for measure in map(MEASURES.__getitem__, options.only):
+        with fresh(**_SETTINGS[measure]) as (broker, url):
+            rows += measure(broker, url, options)
+    table("Speed and scale", HEADER, rows)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Every feature through each interface, beside the bare database or the bare provider."""
