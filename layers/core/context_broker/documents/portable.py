@@ -6,10 +6,8 @@ from pydantic import Field
 
 from context_broker.conversations import tombstones
 from context_broker.core.fields import Metadata, Name
-from context_broker.db.database import as_json
 from context_broker.db.portable import Number, Portable, Record, Target, Time
 from context_broker.documents import store
-from context_broker.documents.parsing import Section
 from context_broker.documents.records import SQL
 from context_broker.events.outbox import changing
 from context_broker.spaces import membership
@@ -36,12 +34,7 @@ def _documents(target: Target, given: Sequence[DocumentRecord]) -> None:
     with changing(tx, services, caller.correlation_id) as change:
         for each in given:
             membership.hold(tx, each.user_id)
-            fields = each.model_dump(exclude={"passages"}) | {
-                "owner": each.user_id,
-                "metadata": as_json(each.metadata),
-            }
-            store.put(change, fields, [*map(Section._make, each.passages)])
-            tx.run(SQL["date"], fields)
+            store.restore(change, each.model_dump(), each.user_id)
 
 
 DOCUMENTS = Portable(

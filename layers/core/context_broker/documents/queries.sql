@@ -62,9 +62,9 @@ RETURNING collection, position, heading, content;
 
 -- name: add_passages
 INSERT INTO document_passages
-SELECT %(tenant)s, %(id)s, number, %(collection)s, position, heading, page, content
+SELECT %(tenant)s, %(id)s, number, %(collection)s, position, heading, page, given.text
 FROM json_to_recordset(%(rows)s::json)
-    AS given(number integer, position integer, heading text, page integer, content text);
+    AS given(number integer, position integer, heading text, page integer, text text);
 
 -- name: delete
 DELETE FROM documents WHERE IN_SCOPE AND id = %(id)s;

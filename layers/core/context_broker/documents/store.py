@@ -9,7 +9,7 @@ from uuid import UUID
 from context_broker.conversations import tombstones
 from context_broker.conversations.erasure import Erasure
 from context_broker.core.secrets import MARK
-from context_broker.db.database import as_json
+from context_broker.db.database import Session, as_json
 from context_broker.documents.parsing import Section
 from context_broker.documents.records import HEADING_CHARS, PASSAGES, SQL, Document, indexed_text
 from context_broker.events.outbox import Change, changing
@@ -49,21 +49,13 @@ def put(change: Change, fields: dict[str, Any], pieces: Sequence[Section]) -> Do
     for _, position, heading, content in tx.rows(SQL["take_passages"], fields):
         old[heading, content].append(position)
     rows, new = [], list[index.Document]()
-    for number, (heading, page, content) in enumerate(pieces):
-        if kept := old.get((heading, content)):
+    for number, piece in enumerate(pieces):
+        if kept := old.get((piece.heading, piece.text)):
             position = kept.pop()
         else:
             position = next_position + len(new)
-            new.append(index.Document(indexed_text(heading, content), document.updated_at))
-        rows.append(
-            {
-                "number": number,
-                "position": position,
-                "heading": heading,
-                "page": page,
-                "content": content,
-            }
-        )
+            new.append(index.Document(indexed_text(piece.heading, piece.text), document.updated_at))
+        rows.append(piece._asdict() | {"number": number, "position": position})
     if gone := [position for positions in old.values() for position in positions]:
         index.remove(tx, collection, gone)
         change.retracted.append(document.id)
@@ -74,6 +66,20 @@ def put(change: Change, fields: dict[str, Any], pieces: Sequence[Section]) -> Do
     )
     change.announce("document.updated" if old else "document.added", owner, document.id)
     return document
+
+
+def restore(change: Change, exported: dict[str, Any], owner: str) -> None:
+    """Put back a document as it was exported, with its id and its dates."""
+    fields = exported | {"owner": owner, "metadata": as_json(exported["metadata"])}
+    put(change, fields, [*map(Section._make, exported["passages"])])
+    change.tx.run(SQL["date"], fields)
+
+
+def drop_library(tx: Session, owner: str) -> list[UUID]:
+    """Gives the ids of the documents that it held."""
+    gone = tx.rows(SQL["delete_owners"], where := {"owner": owner})
+    index.drop_collections(tx, [each for (each,) in tx.rows(SQL["drop_library"], where)])
+    return [id_ for (id_,) in gone]
 
 
 def delete(change: Change, id_: UUID, owner: str) -> None:
@@ -90,10 +96,8 @@ def delete(change: Change, id_: UUID, owner: str) -> None:
 def erase(erasure: Erasure) -> dict[str, int]:
     if erasure.user is None:
         return {}
-    tx, where = erasure.tx, {"owner": erasure.user}
-    with changing(tx, erasure.services, erasure.correlation_id) as change:
-        for (id_,) in (gone := tx.rows(SQL["delete_owners"], where)):
+    with changing(erasure.tx, erasure.services, erasure.correlation_id) as change:
+        for id_ in (gone := drop_library(change.tx, erasure.user)):
             change.retracted.append(id_)
             change.announce("document.deleted", erasure.user, id_)
-        index.drop_collections(tx, [each for (each,) in tx.rows(SQL["drop_library"], where)])
     return {"documents": len(gone)}

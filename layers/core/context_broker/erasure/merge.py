@@ -18,7 +18,6 @@ from context_broker.core.tool import Need, tool
 from context_broker.db.database import Session, as_json, queries
 from context_broker.db.ownership import OF_TENANTS
 from context_broker.documents import store as documents
-from context_broker.documents.parsing import Section
 from context_broker.documents.records import PASSAGES
 from context_broker.documents.records import SQL as DOCUMENTS
 from context_broker.erasure import erase, forgetting, replies
@@ -121,17 +120,12 @@ def _free(name: str, taken: Collection[str]) -> str:
 
 
 def _move_documents(change: Change, old: str, new: str) -> int:
-    tx, where = change.tx, {"owner": old}
-    PASSAGES.hold(tx, old)
-    found = tx.within(Scope(tx.tenant, old)).records(
-        dict, DOCUMENTS["exported"], {"id": UUID(int=0)}
-    )
-    tx.run(DOCUMENTS["delete_owners"], where)
-    index.drop_collections(tx, [each for (each,) in tx.rows(DOCUMENTS["drop_library"], where)])
+    own = change.tx.within(Scope(change.tx.tenant, old))
+    PASSAGES.hold(change.tx, old)
+    found = own.records(dict, DOCUMENTS["exported"], {"id": UUID(int=0)})
+    documents.drop_library(change.tx, old)
     for each in found:
-        fields = each | {"owner": new, "metadata": as_json(each["metadata"])}
-        documents.put(change, fields, [*map(Section._make, each["passages"])])
-        tx.run(DOCUMENTS["date"], fields)
+        documents.restore(change, each, new)
     return len(found)
 
 

@@ -25,7 +25,7 @@ from context_broker.db.database import Database, Session, queries
 from context_broker.db.ownership import OF_TENANTS
 from context_broker.events.outbox import change_by
 from context_broker.knowledge import ledger
-from context_broker.lessons import guidance, lifecycle, traces
+from context_broker.lessons import guidance, lifecycle
 from context_broker.protocols.wire import text_of
 
 SQL = queries(__package__, "replay.sql")
@@ -151,9 +151,7 @@ class Replay:
             forgetting.request(change.tx, self.services, sentences)
             ledger.forget(change, facts)
             guidance.delete(change, given)
-            if learnt:
-                traces.delete(change, learnt)
-                lifecycle.bundle(change)
+            lifecycle.erase_traces(change, learnt)
         forgetting.carry_out(self.services, own.tenant)
         self.erased.update(facts=len(facts), lessons=len(given + learnt), sentences=len(sentences))
         for id_ in deleted("entity", "entities"):

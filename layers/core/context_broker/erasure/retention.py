@@ -13,7 +13,7 @@ from context_broker.events.outbox import changing
 from context_broker.jobs.kinds import Job
 from context_broker.jobs.settings import JobSettings
 from context_broker.knowledge import ledger, profile
-from context_broker.knowledge.records import load
+from context_broker.knowledge.records import selected
 from context_broker.knowledge.settings import KnowledgeSettings
 
 SQL = queries(__package__, "retention.sql")
@@ -59,7 +59,7 @@ def expire_facts(job: Job, services: Services) -> bool:
 
 def _lasting(tx: Session, where: dict[str, Any]) -> list[UUID]:
     """Pinned facts, and the later ones on their matters, without which they are never shown."""
-    found = load(tx, [id_ for (id_,) in tx.rows(SQL["from_pins_on"], where)])
+    found = selected(tx, SQL["from_pins_on"], where)
     return [
         each.id
         for facts in ([*own] for _, own in groupby(found, lambda fact: fact.user_id))

@@ -100,21 +100,19 @@ def match(
     ], warnings
 
 
+@dataclass
 class _Search:
     """Gathers the evidence for each tool that any signal proposes."""
 
-    def __init__(
-        self,
-        services: Services,
-        scope: Scope,
-        view: View,
-        intent: str,
-        depth: int,
-        vectors: Vectors,
-    ) -> None:
-        self.services, self.scope, self.view = services, scope, view
-        self.intent, self.depth, self.vectors = intent, depth, vectors
-        self.text = prepared(intent, GatewaySettings.of(services))
+    services: Services
+    scope: Scope
+    view: View
+    intent: str
+    depth: int
+    vectors: Vectors
+
+    def __post_init__(self) -> None:
+        self.text = prepared(self.intent, GatewaySettings.of(self.services))
         self.found: defaultdict[Entry, _Evidence] = defaultdict(_Evidence)
 
     def by_own_text(self, tools: Collections) -> list[str]:

@@ -13,11 +13,16 @@ from context_broker.core.fields import Input, Name, Offset, Output, Page, Query
 from context_broker.core.services import Services
 from context_broker.core.tool import Need, tool
 from context_broker.gateway import catalogue, intents
-from context_broker.gateway.catalogue import server_for
+from context_broker.gateway.catalogue import Definition, server_for
 from context_broker.gateway.matcher import match
 from context_broker.gateway.settings import GatewaySettings, Server
-from context_broker.lessons.guidance_tools import ListSkills, SkillLine, list_skills, skill_lines
-from context_broker.lessons.settings import LessonSettings
+from context_broker.lessons.guidance_tools import (
+    ListSkills,
+    SkillLine,
+    is_unset,
+    list_skills,
+    skill_lines,
+)
 from context_broker.lessons.visibility import Visibility
 
 _TOOLSETS = ["broker"]
@@ -25,10 +30,6 @@ _TOOLSETS = ["broker"]
 DESCRIPTIONS_TOKENS = 900
 LEAST_DESCRIPTION_TOKENS, MOST_DESCRIPTION_TOKENS = 8, 80
 SKILLS_LISTED = 30
-
-
-def _unset(value: object) -> bool:
-    return value is None
 
 
 class ShowCatalog(Input):
@@ -39,8 +40,8 @@ class ServerLine(Output):
     name: str
     tool_count: int
     description: str = Field(description="Its description, tags and tools' names, cut to fit.")
-    status: Literal["filling", "failing"] | None = Field(None, exclude_if=_unset)
-    error: str | None = Field(None, exclude_if=_unset)
+    status: Literal["filling", "failing"] | None = Field(None, exclude_if=is_unset)
+    error: str | None = Field(None, exclude_if=is_unset)
 
 
 class ServerCatalog(Output):
@@ -68,10 +69,10 @@ def broker_catalog(request: ShowCatalog, caller: Caller, services: Services) -> 
         for each in view.servers
         for error in [errors.get(each.name)]
     ]
-    if not may_call(caller, list_skills, settings := LessonSettings.of(services)):
+    if not may_call(caller, list_skills, GatewaySettings.of(services)):
         return ServerCatalog(servers=servers, skills=[], warnings=view.warnings)
-    page = skill_lines(services, Visibility(caller, settings), ListSkills(limit=SKILLS_LISTED))
-    more = ["There are more skills. list_skills lists them all."] * page.has_more
+    page = skill_lines(services, Visibility(caller, services), ListSkills(limit=SKILLS_LISTED))
+    more = ["There are more skills. list_skills lists them all."] if page.has_more else []
     return ServerCatalog(servers=servers, skills=page.skills, warnings=view.warnings + more)
 
 
@@ -91,8 +92,8 @@ class ToolSchema(Output):
     name: str
     description: str
     input_schema: dict[str, Any]
-    output_schema: dict[str, Any] | None = Field(None, exclude_if=_unset)
-    annotations: Any = Field(None, exclude_if=_unset)
+    output_schema: dict[str, Any] | None = Field(None, exclude_if=is_unset)
+    annotations: Any = Field(None, exclude_if=is_unset)
 
 
 class ServerTools(Page):
@@ -109,18 +110,18 @@ def broker_expand(request: ExpandServer, caller: Caller, services: Services) -> 
     )
     with services.db.connect(catalogue.SCOPE) as session:
         found = catalogue.definitions(session, (e.position for e in view.entries[request.offset :]))
-    tools = [
-        ToolSchema(
-            name=each["name"],
-            description=each["description"],
-            input_schema=each["inputSchema"],
-            output_schema=each.get("outputSchema"),
-            annotations=each.get("annotations"),
-        )
-        for _, each in sorted(found.items())
-    ]
+    tools = [ToolSchema(name=each["name"], **_schemas(each)) for _, each in sorted(found.items())]
     failing = [f"The last refresh of this list failed. {error}" for _, error in view.errors]
     return ServerTools(tools=tools, warnings=view.warnings + failing)
+
+
+def _schemas(definition: Definition) -> dict[str, Any]:
+    return {
+        "description": definition["description"],
+        "input_schema": definition["inputSchema"],
+        "output_schema": definition.get("outputSchema"),
+        "annotations": definition.get("annotations"),
+    }
 
 
 class MatchIntent(Input):
@@ -134,8 +135,8 @@ class ToolMatch(Output):
     score: float
     description: str
     input_schema: dict[str, Any]
-    output_schema: dict[str, Any] | None = Field(None, exclude_if=_unset)
-    annotations: Any = Field(None, exclude_if=_unset)
+    output_schema: dict[str, Any] | None = Field(None, exclude_if=is_unset)
+    annotations: Any = Field(None, exclude_if=is_unset)
 
 
 class Matches(Page):
@@ -150,15 +151,7 @@ def broker_match(request: MatchIntent, caller: Caller, services: Services) -> Ma
     view = catalogue.view(services, caller)
     found, warnings = match(services, caller.tenant, view, request.intent, request.limit, {})
     matches = [
-        ToolMatch(
-            server=server,
-            tool=definition["name"],
-            score=score,
-            description=definition["description"],
-            input_schema=definition["inputSchema"],
-            output_schema=definition.get("outputSchema"),
-            annotations=definition.get("annotations"),
-        )
+        ToolMatch(server=server, tool=definition["name"], score=score, **_schemas(definition))
         for server, definition, score in found
     ]
     if matches:

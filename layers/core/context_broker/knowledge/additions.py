@@ -17,8 +17,7 @@ from context_broker.core.tool import Need, tool
 from context_broker.db.database import Session
 from context_broker.events.outbox import change_by
 from context_broker.knowledge import ledger, matters
-from context_broker.knowledge.graph.view import scope_of
-from context_broker.knowledge.records import SQL, FactFilter, Memory, load, missing_memory
+from context_broker.knowledge.records import SQL, FactFilter, Memory, load, require_memory
 from context_broker.knowledge.search import may_contradict
 from context_broker.knowledge.statements import UNKNOWN_START, Category, Statement, Triple, folded
 from context_broker.search.dates import Precision, partial_date
@@ -152,14 +151,12 @@ def knowledge_add(request: AddMemory, caller: Caller, services: Services) -> Add
     if request.memory_id:
         return _labelled(request, request.memory_id, caller, services)
     statement = request.statement(caller, services)
-    where = scope_of(caller) | {"user": statement.user, "id": request.replaces}
     with change_by(replace(caller, user=statement.user), services) as change:
         membership.hold(change.tx, statement.user)
-        if known := change.tx.rows(ledger.SQL["fact_by_key"], where | {"key": statement.key}):
-            return AddedMemory(**vars(load(change.tx, known[0])[0]), was_collapsed=True)
+        if known := ledger.made_by(change, statement):
+            return AddedMemory(**vars(known[0]), was_collapsed=True)
         if request.replaces:
-            if not change.tx.rows(SQL["owner"], where):
-                raise missing_memory("replaces", request.replaces)
+            require_memory(change.tx, caller, "replaces", request.replaces)
             [old] = load(change.tx, [request.replaces])
             # A correction keeps the labels of what it corrects.
             statement = replace(
@@ -172,10 +169,7 @@ def knowledge_add(request: AddMemory, caller: Caller, services: Services) -> Add
         if request.pinned is False:
             ledger.label(change, id_, pinned=False, metadata=None)
         [memory] = load(change.tx, [id_])
-    now, project = datetime.now(UTC), statement.project
-    wanted = FactFilter(
-        caller.tenant, statement.user, now, within_project=project, key_project=caller.key_project
-    )
+    wanted = FactFilter.current(replace(caller, project=statement.project), statement.user)
     rivals = [Rival(id=m.id, content=m.content) for m in may_contradict(services, wanted, memory)]
     return AddedMemory(**vars(memory), was_collapsed=False, may_contradict=rivals)
 
@@ -205,8 +199,7 @@ def _labelled(request: AddMemory, id_: UUID, caller: Caller, services: Services)
     caller = replace(caller, user=caller.user_for(request.user_id))
     caller = membership.acting_on(services, caller, SQL["owner"], id_, writes=True)
     with change_by(caller, services) as change:
-        if not change.tx.rows(SQL["owner"], scope_of(caller) | {"id": id_}):
-            raise missing_memory("memory_id", id_)
+        require_memory(change.tx, caller, "memory_id", id_)
         ledger.label(change, id_, pinned=request.pinned, metadata=request.metadata)
         [memory] = load(change.tx, [id_])
     return AddedMemory(**vars(memory), was_collapsed=False)

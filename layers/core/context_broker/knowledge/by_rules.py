@@ -14,7 +14,7 @@ from context_broker.knowledge.batch import Batch, Line
 from context_broker.knowledge.forgetting import forget_sources
 from context_broker.knowledge.matters import Reading
 from context_broker.knowledge.quoting import quoted, stated_in
-from context_broker.knowledge.records import SQL, Memory, listed, load
+from context_broker.knowledge.records import SQL, Memory, listed, selected
 from context_broker.knowledge.retractions import (
     Retraction,
     asks_for_something,
@@ -135,12 +135,8 @@ class RuleReader:
         if said.is_ambiguous and not only_acknowledges(line.reply):
             return True
         if said.kind == "everything":
-            facts = listed(
-                change.tx,
-                replace(self.batch.known_at(line), as_of=None),
-                limits.INTEGER,
-                expired=True,
-            )
+            ever = replace(self.batch.known_at(line), as_of=None)
+            facts = listed(change.tx, ever, limits.INTEGER, expired=True)
             facts = [f for f in facts if f.confirmed_at <= line.said_at]
         elif said.kind == "named":
             facts = self._named(change, line, said.words)
@@ -148,11 +144,8 @@ class RuleReader:
         elif _drops_a_request(line, said, facts := self._just_said(change, line)):
             return True
         if not said.forgets:
-            if (
-                is_clear := len(facts) == 1
-                and line.speech == said.sentence
-                and not said.is_ambiguous
-            ):
+            is_clear = len(facts) == 1 and line.speech == said.sentence and not said.is_ambiguous
+            if is_clear:
                 self._end(change, line, facts, "recants")
             return is_clear
         beyond = self._beyond_facts(change, line, said, facts)
@@ -162,8 +155,8 @@ class RuleReader:
 
     def _keep_ended(self, change: Change, line: Line, facts: Sequence[Memory]) -> None:
         """To forget a user's home does not move them back to the one before."""
-        rows = change.tx.rows(SQL["superseded"], {"ids": [fact.id for fact in facts]})
-        self._end(change, line, load(change.tx, [id_ for (id_,) in rows]), "retracts")
+        ended = selected(change.tx, SQL["superseded"], {"ids": [fact.id for fact in facts]})
+        self._end(change, line, ended, "retracts")
 
     def _beyond_facts(
         self, change: Change, line: Line, said: Retraction, facts: Sequence[Memory]
@@ -183,14 +176,10 @@ class RuleReader:
     def _just_said(self, change: Change, line: Line) -> list[Memory]:
         if line.previous:
             where = {"conversation_id": self.batch.conversation_id, "message_id": line.previous[0]}
-            rows = change.tx.rows(SQL["said_in"], where | {"user": line.user})
-        else:
-            known = self.batch.known_at(line)
-            since = {"since": line.said_at - STILL_IN_MIND}
-            rows = change.tx.rows(
-                SQL["last_said"].format(filters=known.sql), known.parameters | since
-            )
-        return load(change.tx, [id_ for (id_,) in rows])
+            return selected(change.tx, SQL["said_in"], where | {"user": line.user})
+        known = self.batch.known_at(line)
+        recent = known.parameters | {"since": line.said_at - STILL_IN_MIND}
+        return selected(change.tx, SQL["last_said"].format(filters=known.sql), recent)
 
 
 def _taking_back(line: Line) -> list[Retraction]:

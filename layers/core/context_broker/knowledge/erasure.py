@@ -4,19 +4,16 @@ from collections import Counter
 
 from context_broker.conversations.erasure import Erasure
 from context_broker.conversations.owners import anonymous_user
-from context_broker.db.database import queries
+from context_broker.db.database import Parameters, queries
 from context_broker.events.outbox import Change, changing
 from context_broker.knowledge import ledger
-from context_broker.knowledge.forgetting import unquote
 from context_broker.search import index
 
 SQL = queries(__package__, "erasure.sql")
 
 
 def erase(erasure: Erasure) -> Counter[str]:
-    if erasure.cause == "forgotten":
-        unquote(erasure)
-    if erasure.cause in ("moved", "forgotten"):
+    if erasure.cause == "moved":
         return Counter()
     tx = erasure.tx
     whole = {"conversations": list(erasure.conversations), "messages": None}
@@ -25,6 +22,9 @@ def erase(erasure: Erasure) -> Counter[str]:
         "messages": [id_ for each in erasure.excerpts for id_ in each.message_ids],
     }
     with changing(tx, erasure.services, erasure.correlation_id) as change:
+        if erasure.cause == "forgotten":
+            _unquote(change, partly)
+            return Counter()
         counts = _of_user(change, erasure.user) if erasure.user else Counter()
         for event, what in (("conversation.deleted", whole), ("messages.deleted", partly)):
             sourced = [id_ for (id_,) in tx.rows(SQL["sourced_from"], what)]
@@ -36,6 +36,14 @@ def erase(erasure: Erasure) -> Counter[str]:
         for (user,) in tx.rows(SQL["with_memories"], anonymous):
             counts.update(_of_user(change, user))
     return counts
+
+
+def _unquote(change: Change, where: Parameters) -> None:
+    """A fact from a forgotten sentence no longer shows it. One that only quoted it goes."""
+    ledger.withdraw(change, [id_ for (id_,) in change.tx.rows(SQL["only_quoted"], where)])
+    quoting = change.tx.rows(SQL["unquote"], where)
+    change.retracted.extend(fact for fact, *_ in quoting)
+    ledger.reconcile(change, [ledger.Slot(*slot) for _, *slot in quoting])
 
 
 def _of_user(change: Change, user: str) -> Counter[str]:

@@ -17,7 +17,6 @@ from context_broker.jobs.kinds import BatchSpent, Job
 from context_broker.jobs.settings import JobSettings
 from context_broker.knowledge.batch import SQL, Batch, Line, next_batch
 from context_broker.knowledge.by_model import PURPOSE, by_model
-from context_broker.knowledge.by_model import SQL as MODEL_SQL
 from context_broker.knowledge.retractions import retractions_in
 from context_broker.knowledge.settings import KnowledgeSettings
 from context_broker.knowledge.statements import Statement, folded
@@ -49,7 +48,7 @@ class _Outdated(Exception):
 
 
 def forgotten_in(session: Session, id_: UUID) -> Forgotten | None:
-    return session.record(Forgotten, MODEL_SQL["forgotten"], {"id": id_})
+    return session.record(Forgotten, SQL["forgotten"], {"id": id_})
 
 
 def extract(job: Job, services: Services) -> bool:
@@ -77,7 +76,7 @@ def extract(job: Job, services: Services) -> bool:
         batch, more = next_batch(job, judge, conversation, settings.tuning, bool(model))
     except ProviderFailed:  # The embedder may be on its way. Without it, words alone find less.
         batch, more = next_batch(job, Judge(), conversation, settings.tuning, bool(model))
-        [(tries,)] = services.db.rows(job.scope, MODEL_SQL["tries"], {"epoch": job.epoch})
+        [(tries,)] = services.db.rows(job.scope, SQL["tries"], {"epoch": job.epoch})
         said = (each for line in batch.lines for each in retractions_in(line.speech))
         if tries <= JobSettings.of(services).tuning.max_retries and not any(
             s.forgets for s in said

@@ -1,16 +1,16 @@
 """The layers of facts: the user's profile, and those that bear on this turn."""
 
 from collections.abc import Collection, Sequence
-from datetime import UTC, datetime
+from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from context_broker.conversations.owners import anonymous_user, owner_of
 from context_broker.conversations.records import SQL
 from context_broker.db.database import as_json
 from context_broker.knowledge import profile
-from context_broker.knowledge.records import FACTS, FactFilter, Memory, load
+from context_broker.knowledge.profile import Fact
+from context_broker.knowledge.records import FACTS, FactFilter, Memory, selected
 from context_broker.knowledge.records import SQL as FACT_SQL
 from context_broker.knowledge.search import find_facts
 from context_broker.windows.draft import Draft, Item, Layer
@@ -23,7 +23,6 @@ SHORT_ITEM_TOKENS, LONG_ITEM_TOKENS = 20, 60
 # The profile's room is rounded up to this, so that a new fact seldom moves the history.
 STEP_TOKENS = 64
 
-Fact = TypeVar("Fact", bound=Memory)
 
 # The facts that each window's profile shows, which its other layer need not repeat.
 _in_profile: WeakKeyDictionary[Source, set[str]] = WeakKeyDictionary()
@@ -63,8 +62,9 @@ class ProfileLayer(LayerBuilder):
             return []
         wanted = _whose(self.source)
         with self.source.services.db.connect(wanted.scope) as session:
-            rows = session.rows(FACT_SQL["ended"], wanted.parameters | {"ids": as_json([*shown])})
-            ended = load(session, [id_ for (id_,) in rows]) if rows else []
+            ended = selected(
+                session, FACT_SQL["ended"], wanted.parameters | {"ids": as_json([*shown])}
+            )
         lines = ((fact, f"No longer true: {fact.dated}") for fact in ended)
         home_of = self.source.home_of
         return [Item(line, [str(f.id)], [-1], home_of(f.user_id), line) for f, line in lines]
@@ -148,11 +148,4 @@ def _whose(source: Source) -> FactFilter:
         sender = next((turn.sender for turn in turns if turn.role == "user"), "user")
         rows = source.services.db.rows(caller.scope, SQL["flow"], {"id": window.conversation_id})
         user = owner_of(window.conversation_id, None, rows[0][0] if rows else None, sender)
-    return FactFilter(
-        caller.tenant,
-        user,
-        datetime.now(UTC),
-        within_project=source.project,
-        key_project=caller.key_project,
-        spaces=tuple(source.spaces),
-    )
+    return FactFilter.current(replace(caller, project=source.project), user, source.spaces)

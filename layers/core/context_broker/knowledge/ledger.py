@@ -13,7 +13,7 @@ from uuid import UUID, uuid4
 from context_broker.core.fields import local
 from context_broker.db.database import Session, as_json, queries
 from context_broker.events.outbox import Change
-from context_broker.knowledge.records import FACTS
+from context_broker.knowledge.records import FACTS, Memory, selected
 from context_broker.knowledge.settings import KnowledgeSettings
 from context_broker.knowledge.statements import (
     Statement,
@@ -45,8 +45,10 @@ class Slot(NamedTuple):
     value: str | None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class _Worded(Said):
+@dataclass(frozen=True)
+class _Wording:
+    """The columns that a fact takes from its statements."""
+
     project: str | None
     topic: str | None
     content: str
@@ -64,6 +66,9 @@ class _Worded(Said):
     section: str | None
     matters: list[str] | None
 
+
+@dataclass(frozen=True)
+class _Worded(Said, _Wording):
     @property
     def event_date(self) -> str:
         is_dated = self.valid_from_precision or self.method == "direct"
@@ -72,34 +77,23 @@ class _Worded(Said):
         return written(local(self.valid_from, self.utc_offset), self.valid_from_precision)
 
 
-@dataclass(frozen=True, slots=True)
-class _Fact:
+@dataclass(frozen=True)
+class _Fact(_Wording):
     id: UUID
-    project: str | None
-    topic: str | None
-    content: str
-    category: str
-    subject: str | None
-    predicate: str | None
-    object: str | None
     valid_from: datetime
     invalid_at: datetime | None
     superseded_by: UUID | None
     confirmed_at: datetime
-    method: str
-    metadata: dict[str, Any]
-    pinned: bool
-    utc_offset: int
-    valid_from_precision: Precision | None
-    invalid_at_precision: Precision | None
-    quote: str | None
-    section: str | None
-    matters: list[str] | None
     position: int = 0
 
     @property
     def text(self) -> str:
         return indexed_text(self.content, self.predicate, self.object)
+
+
+_WORDING, _FACT = (", ".join(each.name for each in fields(kind)) for kind in (_Wording, _Fact))
+_ADD = SQL["add"].format(columns=SQL["stated"].format(wording=_WORDING))
+_FACTS, _PUT = (SQL[name].format(columns=_FACT) for name in ("facts", "put_facts"))
 
 
 def record(change: Change, statements: Sequence[Statement]) -> list[UUID]:
@@ -108,7 +102,7 @@ def record(change: Change, statements: Sequence[Statement]) -> list[UUID]:
         return []
     open_memories(change, {statement.user for statement in statements})
     rows = [statement.columns() for statement in statements]
-    added = change.tx.rows(SQL["add"], {"rows": as_json(rows)})
+    added = change.tx.rows(_ADD, {"rows": as_json(rows)})
     reconcile(change, [Slot(*slot) for _, *slot in added], added=[id_ for id_, *_ in added])
     for statement, (id_, *_) in zip(statements, added, strict=True):
         if statement.replaces:
@@ -116,6 +110,11 @@ def record(change: Change, statements: Sequence[Statement]) -> list[UUID]:
             reconcile(change, map(Slot._make, change.tx.rows(SQL["replace"], successor)))
     where = {"ids": [id_ for id_, *_ in added]}
     return [fact for (fact,) in change.tx.rows(SQL["facts_of"], where)]
+
+
+def made_by(change: Change, statement: Statement) -> list[Memory]:
+    """Its fact, if a statement with its key is already recorded."""
+    return selected(change.tx, SQL["fact_by_key"], {"user": statement.user, "key": statement.key})
 
 
 def retract(change: Change, retraction: Statement) -> None:
@@ -184,8 +183,9 @@ def reconcile(
     if homes:
         change.tx.run(SQL["rehome"], {"homes": as_json(list(homes.items()))})
     stored: defaultdict[str, dict[UUID, _Fact]] = defaultdict(dict)
-    for user, *columns in change.tx.rows(SQL["facts"], {"ids": list(touched)}):
-        stored[user][columns[0]] = _Fact(*columns)
+    for user, *columns in change.tx.rows(_FACTS, {"ids": list(touched)}):
+        fact = _Fact(*columns)
+        stored[user][fact.id] = fact
     resourced = {*shrunk, *homes.values()}
     return sum(
         _write(change, user, wanted[user], stored[user], resourced) for user in {*wanted, *stored}
@@ -194,7 +194,7 @@ def reconcile(
 
 def _read(tx: Session, slot: Slot, which: str = "statements", **more: object) -> list[_Worded]:
     value = "true" if slot.value is None else "value = %(value)s"
-    sql = SQL["slot"].format(statements=SQL[which].format(value=value))
+    sql = SQL["slot"].format(wording=_WORDING, statements=SQL[which].format(value=value))
     return tx.records(_Worded, sql, slot._asdict() | more)
 
 
@@ -213,7 +213,7 @@ def _continued(tx: Session, slot: Slot, added: Sequence[int]) -> list[_Worded] |
     is_plain &= all(said.category != "historical" for said in found)
     if not (is_plain and last.fact_id) or not all(_follows(said, last, new) for said in new):
         return None
-    [(_, *columns)] = tx.rows(SQL["facts"], {"ids": [last.fact_id]})
+    [(_, *columns)] = tx.rows(_FACTS, {"ids": [last.fact_id]})
     fact = _Fact(*columns)
     if fact.invalid_at or fact.confirmed_at > last.held_at:
         return None
@@ -335,7 +335,7 @@ def _write(
     if rows:
         columns = as_json([_columns(fact) for fact in rows])
         tx.run(SQL["add_entities"], where | {"rows": columns})
-        tx.run(SQL["put_facts"], where | {"rows": columns, "collection": collection})
+        tx.run(_PUT, where | {"rows": columns, "collection": collection})
     if gone:
         tx.run(SQL["delete_facts"], where | {"ids": list(gone)})
     if unnamed := _entity_keys(stored.values()) - _entity_keys(wanted):

@@ -1,14 +1,10 @@
+-- name: stated
+{wording}, user_id, relation, denies, about, value, said_at, valid_from, invalid_at,
+conversation_id, message_ids, key, stance;
+
 -- name: add
-INSERT INTO statements (
-    tenant, user_id, project, topic, content, category, subject, predicate, object, relation,
-    denies, about, value, said_at, valid_from, invalid_at, method, conversation_id, message_ids, key,
-    metadata, pinned, utc_offset, valid_from_precision, invalid_at_precision, quote, section, stance,
-    matters
-)
-SELECT %(tenant)s, user_id, project, topic, content, category, subject, predicate, object, relation,
-       denies, about, value, said_at, valid_from, invalid_at, method, conversation_id, message_ids,
-       key, metadata, pinned, utc_offset, valid_from_precision, invalid_at_precision, quote, section,
-       stance, matters
+INSERT INTO statements (tenant, {columns})
+SELECT %(tenant)s, {columns}
 FROM json_populate_recordset(NULL::statements, %(rows)s::json) WITH ORDINALITY
 ORDER BY ordinality
 RETURNING id, user_id, relation, about, value;
@@ -90,17 +86,6 @@ FROM statements s, LATERAL (
 ) AS newest
 WHERE fact_id = ANY(%(facts)s::uuid[]) AND s.content <> '';
 
--- name: unquote
--- Those whose sentence its message no longer has.
-UPDATE statements s SET quote = NULL
-WHERE IN_SCOPE AND conversation_id = ANY(%(conversations)s::uuid[]) AND quote IS NOT NULL
-  AND message_ids[1] = ANY(%(messages)s::uuid[]) AND EXISTS (
-      SELECT FROM messages m
-      WHERE m.id = s.message_ids[1] AND as_said IS NOT NULL
-        AND strpos(replace(coalesce(m.content, parts::text), '’', ''''), quote) = 0
-  )
-RETURNING fact_id, user_id, relation, about, value;
-
 -- name: withdraw
 WITH gone AS (
     DELETE FROM statements WHERE IN_SCOPE AND id = ANY(%(ids)s::bigint[])
@@ -112,15 +97,12 @@ SELECT fact_id, user_id, relation, about, value FROM statements
 WHERE replaced_by = ANY(%(ids)s::bigint[]);
 
 -- name: slot
-SELECT s.id, s.fact_id, s.value, s.denies, s.said_at, s.valid_from, s.invalid_at, s.project, s.topic,
-       s.content, s.category, s.subject, s.predicate, s.object, s.method, s.metadata, s.pinned,
-       s.utc_offset, s.valid_from_precision, s.invalid_at_precision, s.quote, s.section, s.stance,
-       s.matters, s.replaced_by, successor.fact_id AS successor_id,
-       successor.valid_from AS replaced_at
+SELECT {wording}, id, fact_id, value, denies, said_at, valid_from, invalid_at, stance, replaced_by,
+       successor.*
 FROM ({statements}) AS s
 LEFT JOIN LATERAL (
-    SELECT * FROM statements WHERE id = s.replaced_by LIMIT 1
-) AS successor ON true;
+    SELECT fact_id, valid_from FROM statements WHERE id = s.replaced_by LIMIT 1
+) AS successor(successor_id, replaced_at) ON true;
 
 -- name: statements
 SELECT * FROM statements WHERE user_id = %(user)s AND about = %(about)s AND {value};
@@ -155,11 +137,7 @@ WHERE IN_SCOPE AND id = (home ->> 0)::bigint
   AND id = ANY(array(SELECT (e ->> 0)::bigint FROM json_array_elements(%(homes)s::json) AS e));
 
 -- name: facts
-SELECT user_id, id, project, topic, content, category, subject, predicate, object, valid_from,
-       invalid_at, superseded_by, confirmed_at, method,
-       metadata, pinned, utc_offset, valid_from_precision, invalid_at_precision, quote, section,
-       matters, position
-FROM facts WHERE id = ANY(%(ids)s::uuid[]);
+SELECT user_id, {columns} FROM facts WHERE id = ANY(%(ids)s::uuid[]);
 
 -- name: add_entities
 INSERT INTO entities (tenant, user_id, label, key, properties)
@@ -171,33 +149,14 @@ WHERE key IS NOT NULL
 ON CONFLICT (tenant, user_id, key) DO NOTHING;
 
 -- name: put_facts
-INSERT INTO facts (
-    tenant, user_id, collection, id, project, topic, content, category, subject, predicate, object,
-    valid_from, invalid_at, superseded_by, confirmed_at, method, position, gist, subject_id, object_id,
-    metadata, pinned, utc_offset, valid_from_precision, invalid_at_precision, quote, section, matters
-)
-SELECT %(tenant)s, %(user)s, %(collection)s, id, project, topic, content, category, subject,
-       predicate, object, valid_from, invalid_at, superseded_by, confirmed_at, method, position, gist,
-       (SELECT id FROM entities WHERE user_id = %(user)s AND key = subject_key),
-       (SELECT id FROM entities WHERE user_id = %(user)s AND key = object_key),
-       metadata, pinned, utc_offset, valid_from_precision, invalid_at_precision, quote, section, matters
-FROM json_to_recordset(%(rows)s::json) AS f(
-    id uuid, project text, topic text, content text, category text, subject text, predicate text,
-    object text, valid_from timestamptz, invalid_at timestamptz, superseded_by uuid,
-    confirmed_at timestamptz, method text, position integer, gist text, subject_key text,
-    object_key text, metadata jsonb, pinned boolean, utc_offset smallint, valid_from_precision text,
-    invalid_at_precision text, quote text, section text, matters text[]
-)
-ON CONFLICT (tenant, id) DO UPDATE SET
-    (topic, content, category, subject, predicate, object, valid_from, invalid_at, superseded_by,
-     confirmed_at, method, position, gist, subject_id, object_id,
-     metadata, pinned, utc_offset, valid_from_precision, invalid_at_precision, quote, section, matters)
-  = (excluded.topic, excluded.content, excluded.category, excluded.subject, excluded.predicate,
-     excluded.object, excluded.valid_from, excluded.invalid_at, excluded.superseded_by,
-     excluded.confirmed_at, excluded.method, excluded.position, excluded.gist, excluded.subject_id,
-     excluded.object_id, excluded.metadata, excluded.pinned, excluded.utc_offset,
-     excluded.valid_from_precision, excluded.invalid_at_precision, excluded.quote, excluded.section,
-     excluded.matters);
+INSERT INTO facts (tenant, user_id, collection, {columns}, gist, subject_id, object_id)
+SELECT %(tenant)s, %(user)s, %(collection)s, {columns}, gist,
+       (SELECT id FROM entities WHERE user_id = %(user)s AND key = given ->> 'subject_key'),
+       (SELECT id FROM entities WHERE user_id = %(user)s AND key = given ->> 'object_key')
+FROM json_array_elements(%(rows)s::json) AS given, json_populate_record(NULL::facts, given) AS f
+ON CONFLICT (tenant, id) DO UPDATE SET ({columns}, gist, subject_id, object_id) = (
+    SELECT {columns}, gist, subject_id, object_id FROM (SELECT excluded.*) AS new
+);
 
 -- name: delete_facts
 DELETE FROM facts WHERE IN_SCOPE AND id = ANY(%(ids)s::uuid[]);

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from context_broker.core.services import Services
 from context_broker.core.text import one_line, quote
-from context_broker.knowledge.records import SQL, FactFilter, Memory, load
+from context_broker.knowledge.records import SQL, FactFilter, Memory, selected
 from context_broker.windows.exchanges import ONLY_DATA
 
 HEADING = "About the user"
@@ -29,8 +29,7 @@ Fact = TypeVar("Fact", bound=Memory)
 def candidates(services: Services, wanted: FactFilter) -> list[Memory]:
     where = wanted.parameters | {"each": MOST_A_SECTION}
     with services.db.connect(wanted.scope) as session:
-        rows = session.rows(SQL["profile"].format(filters=wanted.sql), where)
-        return load(session, [id_ for (id_,) in rows]) if rows else []
+        return selected(session, SQL["profile"].format(filters=wanted.sql), where)
 
 
 def since(fact: Memory, others: Sequence[Fact]) -> list[Fact]:

@@ -116,10 +116,3 @@ WHERE collection = %(collection)s AND position = ANY(%(positions)s::integer[]);
 
 -- name: superseded
 SELECT id FROM facts WHERE superseded_by = ANY(%(ids)s::uuid[]);
-
--- name: only_quoted
--- Statements that hold a sentence which their message has lost.
-SELECT s.id FROM statements s JOIN messages m ON m.id = s.message_ids[1]
-WHERE s.conversation_id = ANY(%(conversations)s::uuid[]) AND m.id = ANY(%(messages)s::uuid[])
-  AND as_said IS NOT NULL AND predicate IS NULL AND quote IS NOT NULL
-  AND strpos(replace(coalesce(m.content, parts::text), '’', ''''), quote) = 0;

@@ -1,6 +1,6 @@
 """Facts as tools return them and as search finds them, and choosing among them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime
 from typing import Any, Self
@@ -8,11 +8,11 @@ from uuid import UUID
 
 from pydantic import Field, computed_field, model_validator
 
-from context_broker.core.caller import Scope
+from context_broker.core.caller import Caller, Scope
 from context_broker.core.errors import NotFound
 from context_broker.core.fields import Output, local
 from context_broker.core.text import one_line
-from context_broker.db.database import Session, queries
+from context_broker.db.database import Parameters, Session, queries
 from context_broker.knowledge.matters import Section, of_relation
 from context_broker.knowledge.statements import UNKNOWN_START, as_said, indexed_text, relation_of
 from context_broker.search.dates import Precision, written
@@ -107,13 +107,20 @@ class Memory(Output):
         return one_line(f"{text} ({'; '.join(notes)})")
 
 
-def missing_memory(field: str, memory_id: object) -> NotFound:
-    return NotFound(f"{field}: {memory_id} was not found. knowledge_list lists memories.")
+def require_memory(session: Session, caller: Caller, field: str, id_: UUID) -> None:
+    if not session.rows(SQL["owner"], {"id": id_, "project": caller.project}):
+        raise NotFound(f"{field}: {id_} was not found. knowledge_list lists memories.")
 
 
 def load(session: Session, ids: Sequence[UUID]) -> list[Memory]:
     """In the order given, without any that has just been deleted."""
     return session.records(Memory, _BY_IDS, {"ids": list(ids)})
+
+
+def selected(session: Session, sql: str, where: Parameters) -> list[Memory]:
+    """Those whose ids the statement gives."""
+    ids = [id_ for (id_,) in session.rows(sql, where)]
+    return load(session, ids) if ids else []
 
 
 _CONDITIONS = {
@@ -140,6 +147,18 @@ class FactFilter:
     key_project: str | None = None
     # The owners of other facts that are searched too.
     spaces: tuple[str, ...] = ()
+
+    @classmethod
+    def current(cls, reader: Caller, user: str, spaces: Iterable[str] = ()) -> Self:
+        """What holds now, as seen from the reader's project."""
+        return cls(
+            reader.tenant,
+            user,
+            datetime.now(UTC),
+            within_project=reader.project,
+            key_project=reader.key_project,
+            spaces=tuple(spaces),
+        )
 
     @property
     def scope(self) -> Scope:
@@ -182,5 +201,4 @@ def listed(
     """The newest first."""
     page = {"contains": contains, "expired": expired, "limit": limit, "offset": offset}
     where = wanted.parameters | page | {"now": wanted.as_of or datetime.now(UTC)}
-    rows = session.rows(SQL["list"].format(filters=wanted.sql), where)
-    return load(session, [id_ for (id_,) in rows])
+    return selected(session, SQL["list"].format(filters=wanted.sql), where)

@@ -1,6 +1,7 @@
 """The tools that find, list and delete facts."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated
 from uuid import UUID
@@ -30,8 +31,7 @@ from context_broker.events.outbox import change_by
 from context_broker.knowledge import ledger, profile
 from context_broker.knowledge.additions import OfUser
 from context_broker.knowledge.forgetting import forget_sources
-from context_broker.knowledge.graph.view import scope_of
-from context_broker.knowledge.records import SQL, FactFilter, Memory, listed, missing_memory
+from context_broker.knowledge.records import SQL, FactFilter, Memory, listed, require_memory
 from context_broker.knowledge.search import ScoredMemory, search_facts
 from context_broker.spaces import membership
 from context_broker.windows.exchanges import ONLY_DATA
@@ -43,22 +43,12 @@ class Choice(OfUser):
 
     def facts(self, caller: Caller, services: Services, as_of: datetime | None) -> FactFilter:
         narrow("project", caller.project, self.project)
-        user, metadata = (
-            self.owner(caller, services),
-            as_json(self.metadata) if self.metadata else None,
-        )
-        return FactFilter(
-            caller.tenant,
-            user,
-            as_of,
-            self.project,
-            caller.project,
-            self.topic,
-            metadata,
-            caller.key_project,
-            ()
-            if self.space or as_of is None
-            else tuple(membership.of_member(services, caller, user)),
+        user, is_alone = self.owner(caller, services), self.space or as_of is None
+        spaces = {} if is_alone else membership.of_member(services, caller, user)
+        wanted = FactFilter.current(caller, user, spaces)
+        metadata = as_json(self.metadata) if self.metadata else None
+        return replace(
+            wanted, as_of=as_of, project=self.project, topic=self.topic, metadata=metadata
         )
 
 
@@ -208,8 +198,7 @@ def knowledge_delete(request: DeleteMemory, caller: Caller, services: Services) 
     """Erase a memory and its sentences. What it ended holds again, unless it corrected that."""
     caller = membership.acting_on(services, caller, SQL["owner"], request.memory_id, writes=True)
     with change_by(caller, services) as change:
-        if not change.tx.rows(SQL["owner"], scope_of(caller) | {"id": request.memory_id}):
-            raise missing_memory("memory_id", request.memory_id)
+        require_memory(change.tx, caller, "memory_id", request.memory_id)
         forget_sources(change, [request.memory_id])
         ledger.forget(change, [request.memory_id])
     forgetting.carry_out(services, caller.tenant)

@@ -42,7 +42,7 @@ CAPABILITY = Capability(
         "guidance_embedding": "lessons.guidance:GUIDANCE",
     },
     layers={"lessons": "lessons.layer:LessonsLayer"},
-    tending=["lessons.erasure:expire", "lessons.observer:tend", "lessons.lifecycle:tend"],
+    tending=["lessons.erasure:expire", "lessons.upgrade:tend", "lessons.lifecycle:tend"],
     erasers=["lessons.erasure:erase"],
     graph_views=["lessons.graph:LESSONS"],
     exports={"trace": "lessons.portable:TRACES", "guidance": "lessons.portable:GUIDANCE"},

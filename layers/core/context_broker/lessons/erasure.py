@@ -19,10 +19,8 @@ def erase(erasure: Erasure) -> dict[str, int]:
     with changing(tx, erasure.services, erasure.correlation_id) as change:
         if erasure.user:
             guidance.delete(change, [id_ for (id_,) in tx.rows(guidance.SQL["of_user"], where)])
-        if ids := [id_ for (id_,) in tx.rows(traces.SQL["to_erase"], where)]:
-            traces.delete(change, ids)
-            lifecycle.bundle(change)
-    return {"traces": len(ids)}
+        ids = [id_ for (id_,) in tx.rows(traces.SQL["to_erase"], where)]
+        return {"traces": lifecycle.erase_traces(change, ids)}
 
 
 def expire(job: Job, services: Services) -> bool:
@@ -31,7 +29,5 @@ def expire(job: Job, services: Services) -> bool:
         return False
     where = {"days": days, "limit": lifecycle.SLICE}
     with job.commit() as tx, changing(tx, services) as change:
-        if ids := [id_ for (id_,) in tx.rows(traces.SQL["expired"], where)]:
-            traces.delete(change, ids)
-            lifecycle.bundle(change)
-    return len(ids) == lifecycle.SLICE
+        ids = [id_ for (id_,) in tx.rows(traces.SQL["expired"], where)]
+        return lifecycle.erase_traces(change, ids) == lifecycle.SLICE

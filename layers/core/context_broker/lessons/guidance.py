@@ -98,8 +98,7 @@ def slug(text: str) -> str:
 
 def put(change: Change, item: Guidance) -> None:
     """Add it, or replace the one with its id."""
-    where = {"ids": [item.id]}
-    earlier = change.tx.rows(SQL["delete"], where)
+    earlier = change.tx.rows(SQL["delete"], {"ids": [item.id]})
     GUIDANCE.remove(change.tx, (place for _, _, *place in earlier))
     place = GUIDANCE.append(change.tx, change.services, item.kind, [Document(item.text)])
     row = item.model_dump() | place._asdict()

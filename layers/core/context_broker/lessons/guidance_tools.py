@@ -17,7 +17,6 @@ from context_broker.events.outbox import change_by
 from context_broker.lessons import globs, guidance
 from context_broker.lessons.guidance import SQL, Guidance, Kind, Provenance, Tags, slug
 from context_broker.lessons.lifecycle import bundle
-from context_broker.lessons.settings import LessonSettings
 from context_broker.lessons.trace_tools import Scoped
 from context_broker.lessons.traces import Prose
 from context_broker.lessons.visibility import Visibility
@@ -116,7 +115,7 @@ def guidance_review(request: ReviewGuidance, caller: Caller, services: Services)
         raise Forbidden("Sharing a lesson affects every user, so use a key that is for none.")
     if request.description and not request.approve:
         raise InvalidInput("description: only an approval can reword a lesson. Leave it out.")
-    where = Visibility(caller, LessonSettings.of(services)).parameters | {"id": request.id}
+    where = Visibility(caller, services).parameters | {"id": request.id}
     with change_by(caller, services) as change:
         if (item := change.tx.record(Guidance, SQL["to_review"], where)) is None:
             raise NotFound(
@@ -145,7 +144,7 @@ class ListSkills(Scoped):
     offset: Offset = 0
 
 
-def _unset(value: object) -> bool:
+def is_unset(value: object) -> bool:
     return value is None
 
 
@@ -153,11 +152,11 @@ class SkillLine(Output):
     name: str
     description: str
     project: str | None
-    id: UUID | None = Field(None, exclude_if=_unset)
-    user_id: str | None = Field(None, exclude_if=_unset)
-    agent: str | None = Field(None, exclude_if=_unset)
-    kind: Kind | None = Field(None, exclude_if=_unset)
-    tags: list[str] | None = Field(None, exclude_if=_unset)
+    id: UUID | None = Field(None, exclude_if=is_unset)
+    user_id: str | None = Field(None, exclude_if=is_unset)
+    agent: str | None = Field(None, exclude_if=is_unset)
+    kind: Kind | None = Field(None, exclude_if=is_unset)
+    tags: list[str] | None = Field(None, exclude_if=is_unset)
 
 
 class Skills(Page):

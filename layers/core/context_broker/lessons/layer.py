@@ -12,7 +12,6 @@ from context_broker.lessons.visibility import Visibility
 from context_broker.search.terms import terms
 from context_broker.windows.draft import Draft, Item
 from context_broker.windows.layers.builder import LayerBuilder
-from context_broker.windows.source import Source
 
 MOST = {"rule": 8, "anti_pattern": 5, "skill": 8}
 MOST_PRECEDENTS = 3
@@ -24,48 +23,45 @@ class LessonsLayer(LayerBuilder):
     is_dated = True
 
     def items(self, history: Draft) -> list[Item]:
-        return _items(self.source, self.source.topic)
-
-
-def _items(source: Source, topic: str) -> list[Item]:
-    """The kinds take turns, so that a small share holds the best of each."""
-    services, window = source.services, source.window
-    reader = replace(source.caller, user=window.user_id, project=source.project)
-    visibility = Visibility(reader, LessonSettings.of(services), all_users=False)
-    found, warnings = select(services, visibility, topic, [], MOST, source.query_vectors)
-    orders = {item.id for item in found["rule"] if item.is_an_admins}
-    sections = [
-        [(f"{lead}: {wordings(item)[0]}", item.id) for item in found[kind]]
-        for kind, lead in _LEADS.items()
-    ]
-    taught = {item.trace_id for items in found.values() for item in items}
-    asked, floor = set(terms(topic)), LessonSettings.of(services).lessons.least_similarity
-    precedents = [
-        (_precedent(trace), trace.id)
-        for trace, hit in traces.find(
-            services, visibility, topic, 2 * MOST_PRECEDENTS, source.query_vectors
-        )[0]
-        if trace.id not in taught
-        and bears_on(asked, hit, traces.text_of(trace), " ".join(trace.concepts), floor)
-    ]
-    sections.append(precedents[:MOST_PRECEDENTS])
-    sections.append(
-        [(f"Skill {item.name}: {item.description}", item.id) for item in found["skill"]]
-    )
-    offered = [
-        [
-            Item(" ".join(text.split()), [str(id_)], place, is_instruction=id_ in orders)
-            for text, id_ in section
+        """The kinds take turns, so that a small share holds the best of each."""
+        source = self.source
+        services, window, topic = source.services, source.window, source.topic
+        reader = replace(source.caller, user=window.user_id, project=source.project)
+        visibility = Visibility(reader, services, all_users=False)
+        found, warnings = select(services, visibility, topic, [], MOST, source.query_vectors)
+        orders = {item.id for item in found["rule"] if item.is_an_admins}
+        sections = [
+            [(f"{lead}: {wordings(item)[0]}", item.id) for item in found[kind]]
+            for kind, lead in _LEADS.items()
         ]
-        for place, section in enumerate(sections)
-    ]
-    # A proxied model has no tool with which to query the graph.
-    if any(offered) and not source.live:
-        with visible_graph(reader, services, reader.own_scope) as graph:
-            if overview := graph.overview():
-                offered.append([Item(f"The graph has: {overview}", order=-1)])
-    source.warnings += warnings
-    return list(filter(None, chain.from_iterable(zip_longest(*offered))))
+        taught = {item.trace_id for items in found.values() for item in items}
+        asked, floor = set(terms(topic)), LessonSettings.of(services).lessons.least_similarity
+        precedents = [
+            (_precedent(trace), trace.id)
+            for trace, hit in traces.find(
+                services, visibility, topic, 2 * MOST_PRECEDENTS, source.query_vectors
+            )[0]
+            if trace.id not in taught
+            and bears_on(asked, hit, traces.text_of(trace), " ".join(trace.concepts), floor)
+        ]
+        sections.append(precedents[:MOST_PRECEDENTS])
+        sections.append(
+            [(f"Skill {item.name}: {item.description}", item.id) for item in found["skill"]]
+        )
+        offered = [
+            [
+                Item(" ".join(text.split()), [str(id_)], place, is_instruction=id_ in orders)
+                for text, id_ in section
+            ]
+            for place, section in enumerate(sections)
+        ]
+        # A proxied model has no tool with which to query the graph.
+        if any(offered) and not source.live:
+            with visible_graph(reader, services, reader.own_scope) as graph:
+                if overview := graph.overview():
+                    offered.append([Item(f"The graph has: {overview}", order=-1)])
+        source.warnings += warnings
+        return list(filter(None, chain.from_iterable(zip_longest(*offered))))
 
 
 def _precedent(trace: traces.Trace) -> str:

@@ -1,5 +1,6 @@
 """From outcomes to guidance: merging, promoting, demoting and bundling."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from uuid import UUID
 
@@ -63,6 +64,14 @@ def consolidate(change: Change, visibility: Visibility) -> int:
 def tend(job: Job, services: Services) -> bool:
     with job.commit() as tx, changing(tx, services) as change:
         return consolidate(change, Visibility.of_all(services, job.tenant)) >= SLICE
+
+
+def erase_traces(change: Change, ids: Sequence[UUID]) -> int:
+    """With what was learnt from them."""
+    if ids:
+        traces.delete(change, ids)
+        bundle(change)
+    return len(ids)
 
 
 def bundle(change: Change) -> int:

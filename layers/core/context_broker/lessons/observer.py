@@ -7,10 +7,10 @@ from uuid import UUID
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from context_broker.conversations.owners import MISFILED, owner_of
+from context_broker.conversations.owners import owner_of
 from context_broker.conversations.records import indexed_text
 from context_broker.core import limits
-from context_broker.core.caller import ANONYMOUS, Caller
+from context_broker.core.caller import Caller
 from context_broker.core.services import Services
 from context_broker.db.database import Session, queries
 from context_broker.events.outbox import changing
@@ -18,7 +18,6 @@ from context_broker.jobs.kinds import Job
 from context_broker.lessons import outcomes, traces
 from context_broker.lessons.asking import PURPOSE, Question
 from context_broker.lessons.capability import OBSERVING
-from context_broker.lessons.settings import LessonSettings
 from context_broker.lessons.traces import Decision, Prose, Trace
 from context_broker.lessons.visibility import Visibility
 from context_broker.models.language import LanguageModel
@@ -132,26 +131,11 @@ def _author(session: Session, job: Job, where: dict[str, Any]) -> Caller | None:
 
 def _earlier(services: Services, author: Caller, turn: Sequence[_Said]) -> list[Trace]:
     """The author's own traces that the turn may repeat, since a model words each one anew."""
-    visibility = Visibility(author, LessonSettings.of(services), all_users=False)
+    visibility = Visibility(author, services, all_users=False)
     query = " ".join(indexed_text(s.content, s.tool_calls)[:QUERY_CHARS] for s in turn[:2])
     found, _ = traces.find(services, visibility, query, 4 * MOST_EARLIER, {})
     owner = author.user, author.project, author.agent
-    return [t for t, _ in found if (t.user_id, t.project, t.agent) == owner][:MOST_EARLIER]
-
-
-def separate_anonymous(tx: Session) -> None:
-    """Release 0.1.0 filed the traces of all anonymous conversations under one user.
-
-    It also shared rules that no admin had approved.
-    """
-    for name in ("separate_traces", "separate_rules"):
-        tx.run(SQL[name].format(misfiled=MISFILED), {"prefix": ANONYMOUS})
-
-
-def tend(job: Job, services: Services) -> bool:
-    with job.commit() as tx, changing(tx, services):
-        separate_anonymous(tx)
-    return False
+    return [t for t, _ in found if t.owner == owner][:MOST_EARLIER]
 
 
 def _finished_turns(messages: Sequence[_Said]) -> Iterator[Sequence[_Said]]:

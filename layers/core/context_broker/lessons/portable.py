@@ -10,7 +10,7 @@ from context_broker.core.fields import Name
 from context_broker.db.database import queries
 from context_broker.db.portable import Number, Owned, Portable, Target, Text, Time
 from context_broker.events.outbox import changing
-from context_broker.lessons import guidance, lifecycle, observer, traces
+from context_broker.lessons import guidance, lifecycle, traces, upgrade
 from context_broker.lessons.globs import checked
 from context_broker.lessons.guidance import Guidance
 from context_broker.lessons.traces import Decision
@@ -49,7 +49,7 @@ def _traces(target: Target, given: Sequence[TraceRecord]) -> None:
         target.insert(
             "traces", [e.model_dump() | place for e, place in zip(given, places, strict=True)]
         )
-        observer.separate_anonymous(tx)
+        upgrade.separate_anonymous(tx)
         for each in given:
             change.announce("trace.added", each.user_id, each.id)
 
@@ -59,7 +59,7 @@ def _guidance(target: Target, given: Sequence[GuidanceRecord]) -> None:
     with changing(tx, services, caller.correlation_id) as change:
         for each in given:
             guidance.put(change, each)
-        observer.separate_anonymous(tx)
+        upgrade.separate_anonymous(tx)
 
 
 def _make_skills_again(target: Target, erased: Sequence[GuidanceRecord]) -> None:

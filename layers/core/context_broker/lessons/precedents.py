@@ -42,18 +42,14 @@ def link_next(services: Services, visibility: Visibility, limit: int = LINKED_A_
 def _precedents(services: Services, tenant: str, trace: Trace) -> list[dict[str, object]]:
     """Among the earlier traces that its author could see."""
     author = Caller(tenant, "", user=trace.user_id, agent=trace.agent, project=trace.project)
-    visibility, text = (
-        Visibility(author, LessonSettings.of(services), all_users=False),
-        traces.text_of(trace),
-    )
+    visibility, text = Visibility(author, services, all_users=False), traces.text_of(trace)
     links: list[dict[str, object]] = []
     earlier, _ = traces.find(services, visibility, text, 4 * MOST_PRECEDENTS, {}, trace.position)
     for other, hit in earlier:
         similarity = hit.signals["similarity"] or _alike(text, traces.text_of(other))
         if similarity >= LessonSettings.of(services).lessons.precedent_similarity:
             repeats = (
-                (other.user_id, other.project, other.agent)
-                == (author.user, author.project, author.agent)
+                other.owner == trace.owner
                 and similarity >= REPEAT_SIMILARITY
                 and _same_action(trace.action, other.action)
             )

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from typing import Annotated
 
 from pydantic import Field
@@ -75,7 +74,7 @@ class Route(Output):
 def route_task(request: RouteTask, caller: Caller, services: Services) -> Route:
     """Call before a task. Gives the rules, warnings, skills, agents and memories that fit it."""
     started, most, task = time.perf_counter(), request.limits, request.user_message
-    visibility = Visibility(caller, LessonSettings.of(services), all_users=False).narrowed(
+    visibility = Visibility(caller, services, all_users=False).narrowed(
         request.user_id, request.project
     )
     vectors: Vectors = {}
@@ -88,16 +87,9 @@ def route_task(request: RouteTask, caller: Caller, services: Services) -> Route:
     found, warnings = select(services, visibility, task, request.open_files, kinds, vectors)
     memories: list[ScoredMemory] = []
     if (user := visibility.caller.user) and most.memory:
-        wanted = FactFilter(
-            caller.tenant,
-            user,
-            datetime.now(UTC),
-            within_project=visibility.caller.project,
-            key_project=caller.key_project,
-        )
         memories, more = find_facts(
             services,
-            wanted,
+            FactFilter.current(visibility.caller, user),
             task,
             most.memory,
             least_similarity=LessonSettings.of(services).lessons.least_similarity,

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain, zip_longest
-from typing import NamedTuple
 
 from context_broker.core.services import Services
 from context_broker.db.database import Session
@@ -11,6 +10,7 @@ from context_broker.lessons import globs
 from context_broker.lessons.guidance import GUIDANCE, SQL, Guidance
 from context_broker.lessons.lifecycle import bundle_name
 from context_broker.lessons.search import bears_on, ranked
+from context_broker.lessons.settings import LessonSettings
 from context_broker.lessons.visibility import Visibility
 from context_broker.search.corpus import Hit, Vectors
 from context_broker.search.query import prepared
@@ -22,12 +22,6 @@ EXTRA_DEPTH = 20
 MOST_GLOB_SETS = 2_000
 
 
-class Selection(NamedTuple):
-    # Best first, for each kind that was asked for.
-    by_kind: dict[str, list[Guidance]]
-    warnings: list[str]
-
-
 def select(
     services: Services,
     visibility: Visibility,
@@ -35,7 +29,8 @@ def select(
     files: Sequence[str],
     limits: Mapping[str, int],
     vectors: Vectors,
-) -> Selection:
+) -> tuple[dict[str, list[Guidance]], list[str]]:
+    """Best first for each kind that was asked for, and warnings."""
     where = visibility.parameters
     with services.db.connect(visibility.scope) as session:
         stocked = GUIDANCE.sizes(session, list(limits))
@@ -66,15 +61,15 @@ def select(
             _for_files(session, visibility, files, max(limits.values())) if files and wanted else []
         )
         by_kind = {kind: _best(found, filed, kind, files)[:limit] for kind, limit in limits.items()}
-        return Selection(_own_versions(session, visibility, by_kind), list(dict.fromkeys(warnings)))
+        return _own_versions(session, visibility, by_kind), list(dict.fromkeys(warnings))
 
 
 def _related(
     services: Services, visibility: Visibility, task: str, hits: Sequence[Hit]
 ) -> list[Guidance]:
     """What was learnt for one intent goes together, so that a warning brings its remedy."""
-    asked = set(terms(prepared(task, visibility.settings)))
-    floor = visibility.settings.lessons.least_similarity
+    settings = LessonSettings.of(services)
+    asked, floor = set(terms(prepared(task, settings))), settings.lessons.least_similarity
     near = {(hit.collection, hit.position): hit for hit in hits if hit.relates(floor / 2)}
     with services.db.connect(visibility.scope) as session:
         items = _load(session, visibility, list(near))

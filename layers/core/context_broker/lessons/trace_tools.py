@@ -14,7 +14,6 @@ from context_broker.events.outbox import change_by
 from context_broker.lessons import guidance, lifecycle, traces
 from context_broker.lessons.guidance import Guidance
 from context_broker.lessons.precedents import link_next
-from context_broker.lessons.settings import LessonSettings
 from context_broker.lessons.traces import SQL, Decision, Trace
 from context_broker.lessons.visibility import Visibility
 
@@ -26,7 +25,7 @@ class Scoped(Input):
     project: Name | None = None
 
     def visibility(self, caller: Caller, services: Services) -> Visibility:
-        return Visibility(caller, LessonSettings.of(services)).narrowed(self.user_id, self.project)
+        return Visibility(caller, services).narrowed(self.user_id, self.project)
 
 
 class RecordTrace(Scoped, Decision):
@@ -53,7 +52,7 @@ class ValidateTrace(OneTrace):
 def trace_validate(request: ValidateTrace, caller: Caller, services: Services) -> Trace:
     """Report that a traced decision worked or failed, which moves its confidence."""
     with change_by(caller, services) as change:
-        visibility = Visibility(caller, LessonSettings.of(services))
+        visibility = Visibility(caller, services)
         return lifecycle.validate(change, visibility, request.trace_id, request.success)
 
 
@@ -148,15 +147,10 @@ class DeletedTrace(Output):
 def trace_delete(request: OneTrace, caller: Caller, services: Services) -> DeletedTrace:
     """Erase a trace with its repeats and copies, and the rule or anti-pattern that it became."""
     with change_by(caller, services) as change:
-        trace = traces.get(
-            change.tx, Visibility(caller, LessonSettings.of(services)), request.trace_id
-        )
-        if caller.user not in (None, trace.user_id) or caller.key_project not in (
-            None,
-            trace.project,
-        ):
+        trace = traces.get(change.tx, Visibility(caller, services), request.trace_id)
+        is_theirs = caller.user in (None, trace.user_id)
+        if not is_theirs or caller.key_project not in (None, trace.project):
             raise Forbidden("trace_id: it is shared, so one user or project cannot erase it.")
         doomed = change.tx.rows(SQL["repeats_and_copies"], {"id": trace.id})
-        traces.delete(change, [id_ for (id_,) in doomed])
-        lifecycle.bundle(change)
+        lifecycle.erase_traces(change, [id_ for (id_,) in doomed])
     return DeletedTrace(trace_id=trace.id)

@@ -100,6 +100,10 @@ class Trace(Output):
     def trace_id(self) -> UUID:
         return self.id
 
+    @property
+    def owner(self) -> tuple[str | None, ...]:
+        return self.user_id, self.project, self.agent
+
 
 def text_of(decision: Decision | Trace) -> str:
     parts = (decision.intent, decision.action, *decision.concepts, *decision.constraints)
@@ -117,10 +121,6 @@ TRACES = RecordKind("lesson_indexing", _texts, keys=[TRACE])
 def indexed(change: Change, decision: Decision | Trace) -> dict[str, int]:
     """Index a trace, and give the place to store with it."""
     return TRACES.append(change.tx, change.services, TRACE, [Document(text_of(decision))])._asdict()
-
-
-def missing_trace(trace_id: UUID) -> NotFound:
-    return NotFound(f"trace_id: {trace_id} was not found. trace_search lists traces.")
 
 
 def add(
@@ -158,11 +158,9 @@ def copy_for(change: Change, shared: Trace, user: str) -> UUID:
 
 def get(session: Session, visibility: Visibility, trace_id: UUID) -> Trace:
     """The id of a trace that was merged leads to the one that it joined."""
-    if (
-        trace := session.record(Trace, SQL["get"], visibility.parameters | {"id": trace_id})
-    ) is None:
-        raise missing_trace(trace_id)
-    return trace
+    for trace in session.records(Trace, SQL["get"], visibility.parameters | {"id": trace_id}):
+        return trace
+    raise NotFound(f"trace_id: {trace_id} was not found. trace_search lists traces.")
 
 
 def find(
@@ -186,7 +184,7 @@ def find(
     return pairs, ranking.warnings
 
 
-def delete(change: Change, ids: Sequence[UUID]) -> int:
+def delete(change: Change, ids: Sequence[UUID]) -> None:
     """With the rules that they became. Traces that had merged into them stand alone again."""
     where = {"ids": list(ids)}
     guidance.delete(change, [id_ for (id_,) in change.tx.rows(SQL["guidance_from"], where)])
@@ -194,4 +192,3 @@ def delete(change: Change, ids: Sequence[UUID]) -> int:
     TRACES.remove(change.tx, (place for _, _, *place in gone))
     for id_, user, *_ in gone:
         change.announce("trace.deleted", user, id_)
-    return len(gone)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from context_broker.access.settings import oversees
 from context_broker.core.caller import OPERATOR, Caller, Scope, narrow
 from context_broker.core.services import Services
 from context_broker.db.database import as_json, queries
@@ -47,18 +48,18 @@ def statements(file: str) -> dict[str, str]:
 @dataclass(frozen=True, slots=True)
 class Visibility:
     caller: Caller
-    settings: LessonSettings
+    services: Services
     # With no user, a tool sees every user's records. A prompt must see none of them.
     all_users: bool = True
 
-    def narrowed(self, user: str | None = None, project: str | None = None) -> "Visibility":
+    def narrowed(self, user: str | None, project: str | None) -> "Visibility":
         caller = self.caller
         project = narrow("project", caller.project, project)
         return replace(self, caller=replace(caller, user=caller.user_for(user), project=project))
 
     @classmethod
     def of_all(cls, services: Services, tenant: str) -> "Visibility":
-        return cls(Caller(tenant, OPERATOR), LessonSettings.of(services))
+        return cls(Caller(tenant, OPERATOR), services)
 
     @property
     def scope(self) -> Scope:
@@ -66,15 +67,14 @@ class Visibility:
 
     @property
     def oversees(self) -> bool:
-        role = self.settings.roles.get(self.caller.role)
-        return self.caller.is_operator or (role is not None and role.access == "admin")
+        return oversees(self.services, replace(self.caller, user=None))
 
     @property
     def parameters(self) -> dict[str, Any]:
         caller = self.caller
         rules = [
             rule.model_dump()
-            for rule in self.settings.lessons.sharing
+            for rule in LessonSettings.of(self.services).lessons.sharing
             if rule.tenant in (None, caller.tenant) and (caller.agent or not self.oversees)
         ]
         return {

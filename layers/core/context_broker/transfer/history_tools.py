@@ -26,7 +26,6 @@ from context_broker.core.tool import Need, tool
 from context_broker.events.outbox import change_by
 from context_broker.knowledge import ledger
 from context_broker.knowledge.additions import AddMemory
-from context_broker.knowledge.graph.view import scope_of
 from context_broker.protocols import wire
 from context_broker.protocols.turn import UNDATED
 from context_broker.transfer import repeats
@@ -177,10 +176,9 @@ def import_fact(request: ImportFact, caller: Caller, services: Services) -> Rece
     if request.replaces:
         raise InvalidInput("replaces: an import ends no memory by its id. Use knowledge_add.")
     statement = request.statement(caller, services)
-    where = scope_of(caller) | {"user": statement.user, "key": statement.key}
     with change_by(replace(caller, user=statement.user), services) as change:
         fence, name = request.fence(change.tx), tombstones.of_user(statement.user)
-        if change.tx.rows(ledger.SQL["fact_by_key"], where):
+        if ledger.made_by(change, statement):
             return Receipt(already_there=1, since=fence.since)
         # One with no date may be of any age.
         if fence.covers(

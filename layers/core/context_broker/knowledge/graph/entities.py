@@ -1,4 +1,4 @@
-"""Storing, finding and deleting the entities and relationships that agents make."""
+"""Storing and deleting the entities and relationships that agents make."""
 
 from datetime import datetime
 from typing import Any
@@ -47,19 +47,6 @@ def get(session: Session, caller: Caller, id_: UUID, field: str) -> Entity:
     if (entity := session.record(Entity, SQL["get"], scope_of(caller) | {"id": id_})) is None:
         raise NotFound(f"{field}: the entity {id_} was not found. Look for it with find_entities.")
     return entity
-
-
-def find(
-    session: Session,
-    caller: Caller,
-    label: str | None,
-    properties: dict[str, Any],
-    *,
-    limit: int,
-    offset: int,
-) -> list[Entity]:
-    asked = {"label": label, "properties": as_json(properties), "limit": limit, "offset": offset}
-    return session.records(Entity, SQL["find"], scope_of(caller) | asked)
 
 
 def add(change: Change, caller: Caller, label: str, properties: dict[str, Any]) -> Entity:

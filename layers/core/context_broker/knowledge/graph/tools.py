@@ -16,11 +16,12 @@ from context_broker.core.fields import Input, Limit, Name, Offset, Output, Page,
 from context_broker.core.services import Services
 from context_broker.core.text import without_accents
 from context_broker.core.tool import Need, tool
+from context_broker.db.database import as_json
 from context_broker.events.outbox import change_by
 from context_broker.knowledge.graph import entities, sandbox
 from context_broker.knowledge.graph.cypher_guard import reading_only
 from context_broker.knowledge.graph.entities import Entity, Relationship
-from context_broker.knowledge.graph.view import Schema, visible_graph
+from context_broker.knowledge.graph.view import Schema, scope_of, visible_graph
 
 # Catches a slip or a plural (Persn, Companies), and leaves WORKS_ON apart from WORKS_AT.
 LIKENESS = 0.8
@@ -155,10 +156,10 @@ class Entities(Page):
 def find_entities(request: FindEntities, caller: Caller, services: Services) -> Entities:
     """List entities by label, property values or both, oldest first."""
     caller, label, limit = request.confine(caller), request.label, request.limit
+    asked = {"label": label, "properties": as_json(request.properties), "offset": request.offset}
     with services.db.connect(caller.scope) as session:
-        found = entities.find(
-            session, caller, label, request.properties, limit=limit + 1, offset=request.offset
-        )
+        where = scope_of(caller) | asked | {"limit": limit + 1}
+        found = session.records(Entity, entities.SQL["find"], where)
     hint = _hint("labels", label, caller, services) if label and not found else None
     return Entities(entities=found[:limit], has_more=len(found) > limit, hint=hint)
 

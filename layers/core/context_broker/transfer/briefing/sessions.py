@@ -84,26 +84,22 @@ class Work:
         name_of = self.session.name_of
         asked = self._asked(int(room * REQUESTS_SHARE), told)
         names = [name_of(number) for number in asked]
-        parts = [
-            section("What the user asked", (asked[n] for n in sorted(asked)), room),
-            "",
-            "",
-            "",
-        ]
+        requests = section("What the user asked", (asked[n] for n in sorted(asked)), room)
+        summary = work_log = last_reply = ""
         logged = [each for each in self.exchanges if each.first_sequence not in asked]
         if name_of(0) not in told:
             names.append(name_of(0))
-            written = "".join(map("{}\n".format, reversed(self.summaries[:2])))
-            parts[1] = section("A summary", filter(None, [written]), int(room * SUMMARY_SHARE))
+            written = "".join(map("{}\n".format, reversed(self.summaries)))
+            summary = section("A summary", filter(None, [written]), int(room * SUMMARY_SHARE))
             if logged and logged[-1].role == "assistant" and not logged[-1].has_calls:
                 reply = _said(logged.pop(), int(room * REPLY_SHARE))
-                parts[3] = section("The agent's last reply", [reply], room)
+                last_reply = section("The agent's last reply", [reply], room)
         if with_steps:
-            steps = steps_in(logged)
+            steps, parts = steps_in(logged), [requests, summary, "", last_reply]
             left = room - tokens.count("\n".join(parts) + _heading("The agent's steps"))
             lines = log_lines(steps, max(left, 0), " ".join(parts))
-            parts[2] = section("The agent's steps", map(str, lines), room)
-        return "\n".join(filter(None, parts)), names
+            work_log = section("The agent's steps", map(str, lines), room)
+        return "\n".join(filter(None, [requests, summary, work_log, last_reply])), names
 
     def _asked(self, room: int, told: Collection[str]) -> dict[int, str]:
         """The short ones are whole, and the long ones share what those leave."""
@@ -135,11 +131,11 @@ def _shortened(text: str, most: int) -> str:
     return text
 
 
-def _heading(about: str, note: str = ONLY_DATA) -> str:
-    return f"{about} ({note}):\n"
+def _heading(about: str) -> str:
+    return f"{about} ({ONLY_DATA}):\n"
 
 
-def section(about: str, lines: Iterable[str], room: int, note: str = ONLY_DATA) -> str:
+def section(about: str, lines: Iterable[str], room: int) -> str:
     """The first lines that fit. None takes all of the room unless it is the only one."""
     given, kept = list(lines), []
     most = room if len(given) == 1 else room // 2
@@ -147,4 +143,4 @@ def section(about: str, lines: Iterable[str], room: int, note: str = ONLY_DATA) 
         if (cost := tokens.count(quoted := quote(_shortened(line, most)))) <= room:
             kept.append(quoted)
             room -= cost
-    return _heading(about, note) + "".join(kept) if kept else ""
+    return _heading(about) + "".join(kept) if kept else ""

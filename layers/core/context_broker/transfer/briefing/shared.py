@@ -1,7 +1,5 @@
 """What documents, and the facts of a user's spaces, say on a prompt."""
 
-from datetime import UTC, datetime
-
 from context_broker.core.caller import Caller
 from context_broker.core.secrets import redact
 from context_broker.core.services import Services
@@ -24,14 +22,7 @@ def bearing_on(services: Services, reader: Caller, prompt: str) -> dict[str, str
     library = Library(services, reader, reader.user, spaces, reader.project)
     lines = {}
     if spaces:
-        wanted = FactFilter(
-            reader.tenant,
-            spaces[0],
-            datetime.now(UTC),
-            within_project=reader.project,
-            key_project=reader.key_project,
-            spaces=spaces[1:],
-        )
+        wanted = FactFilter.current(reader, spaces[0], spaces[1:])
         facts, _ = find_facts(
             services, wanted, prompt, MOST_EACH, least_similarity=RELATED, vectors=vectors
         )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Annotated
 
 from pydantic import Field
@@ -18,7 +17,6 @@ from context_broker.knowledge import profile
 from context_broker.knowledge.records import FactFilter, Memory
 from context_broker.lessons import guidance
 from context_broker.lessons.selection import wordings
-from context_broker.lessons.settings import LessonSettings
 from context_broker.lessons.visibility import Visibility
 from context_broker.spaces.membership import of_member, space_of
 from context_broker.transfer.briefing.related import has_subject, related
@@ -115,14 +113,7 @@ def _at_the_start(
 ) -> Writer:
     known, rules = list[Memory](), _rules(services, reader)
     if reader.user:
-        wanted = FactFilter(
-            reader.tenant,
-            reader.user,
-            datetime.now(UTC),
-            within_project=reader.project,
-            key_project=reader.key_project,
-            spaces=tuple(of_member(services, reader, reader.user)),
-        )
+        wanted = FactFilter.current(reader, reader.user, of_member(services, reader, reader.user))
         known = profile.candidates(services, wanted)
     work = Work.of(services, reader, sessions[0]) if sessions else None
     titles = [
@@ -153,7 +144,7 @@ def _at_the_start(
 
 def _rules(services: Services, reader: Caller) -> list[str]:
     """There is no task to choose by yet. So the project's come first, and those that were given."""
-    visibility = Visibility(reader, LessonSettings.of(services), all_users=False)
+    visibility = Visibility(reader, services, all_users=False)
     wanted = {"kind": "rule", "learnt_only": False, "limit": RULES_READ, "offset": 0}
     with services.db.connect(visibility.scope) as session:
         rules = session.records(
