@@ -54,10 +54,12 @@ class _Models:
 
     def add_result(self, tool: Tool) -> str:
         schema = tool.output.model_json_schema(mode="serialization")
-        listing = traits.listing(tool) if traits.paging(tool) else None
+        listing = traits.listings(tool) if traits.paging(tool) else None
         return self._add(tool, schema, schema.get("$defs", {}), listing)
 
-    def _add(self, tool: Tool, schema: Schema, definitions: Schema, listing: str | None) -> str:
+    def _add(
+        self, tool: Tool, schema: Schema, definitions: Schema, listing: list[str] | None
+    ) -> str:
         lines, types = [], {}
         for name, field in schema["properties"].items():
             types[name] = kind = self._type(tool, field, definitions)
@@ -66,8 +68,8 @@ class _Models:
             lines.append(f"    {name}: {kind}{default}")
             lines += _docstring([field["description"]], 4) if "description" in field else []
         if listing:
-            lines += ["", f"    def listed(self) -> {types[listing]}:"]
-            lines.append(f"        return self.{listing}")
+            lines += ["", f"    def listed(self) -> {' | '.join(map(types.__getitem__, listing))}:"]
+            lines.append("        return " + " or ".join(f"self.{name}" for name in listing))
         name, body = schema["title"], "\n".join(lines or ["    pass"])
         if self.bodies.setdefault(name, body) != body:
             name = tool.name.title().replace("_", "") + name

@@ -23,11 +23,12 @@ def paging(tool: Tool) -> str | None:
     return next((name for name in _PAGING if name in tool.input.model_fields), None)
 
 
-def listing(tool: Tool) -> str:
-    """The field of its result that holds a page's items."""
+def listings(tool: Tool) -> list[str]:
+    """The fields of its result that hold a page's items. Only one of them is filled."""
     fields = output_schema(tool)["properties"]
     lists = (name for name, field in fields.items() if field.get("type") == "array")
-    return str(getattr(tool.output, "listing", None) or next(lists))
+    first = getattr(tool.output, "listing", None) or next(lists)
+    return [first, *getattr(tool.output, "other_listings", ())]
 
 
 def rules(tool: Tool) -> dict[str, bool | str]:

@@ -100,12 +100,12 @@ def _method(tool: Tool) -> str:
 
 
 def _list(tool: Tool) -> str:
-    item = f'{_title(tool)}Result["{traits.listing(tool)}"][number]'
+    item = f"{_title(tool)}Result[{' | '.join(map(json.dumps, traits.listings(tool)))}][number]"
     return f"{tool.name}: {{ input: {_title(tool)}Input; item: {item} }};\n"
 
 
 def _rules(tool: Tool) -> str:
-    rules = traits.rules(tool) | ({"listing": traits.listing(tool)} if traits.paging(tool) else {})
+    rules = traits.rules(tool) | ({"listing": traits.listings(tool)} if traits.paging(tool) else {})
     return f"{tool.name}: {json.dumps(rules)},\n"
 
 

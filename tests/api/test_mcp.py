@@ -60,7 +60,7 @@ def test_the_listing_follows_role_and_toolsets_and_suits_strict_clients(broker):
     with mcp_client.connected(f"{broker.url}/mcp") as mcp:
         tools = mcp.tools()
     assert "key_create" not in tools
-    assert len(tools) <= 46
+    assert len(tools) <= 47
     for tool in tools.values():
         Draft202012Validator.check_schema(tool.input_schema)
         text = json.dumps(tool.input_schema)

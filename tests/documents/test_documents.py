@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from context_broker_client import Client
 from tests.support.broker import said
 from tests.support.files import pdf
 from tests.support.proxy import App
@@ -141,3 +142,12 @@ def test_no_passage_has_a_part_of_a_long_key_or_a_secret_in_its_heading(broker):
     assert prose in str(broker.call("doc_get", document_id=id_))
     hits = str(found(broker, "router upstairs"))
     assert "router" in hits and "Tr0ub4dor9" not in hits
+
+
+def test_the_client_pages_through_documents_and_through_passages(broker):
+    with Client(broker.url, user="ana") as client:
+        for name in "abc":
+            client.doc_put(name=name, content="The garage is free.")
+        for asked in ({}, {"query": "garage"}):
+            pages = client.paginate(client.doc_search, limit=2, **asked)
+            assert sorted(each.name for each in pages) == ["a", "b", "c"]

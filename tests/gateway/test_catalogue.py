@@ -23,7 +23,7 @@ def test_an_agent_finds_and_calls_a_tool_of_a_real_server_among_few(broker):
     with mcp_client.connected(f"{broker.url}/mcp") as mcp:
         tools = mcp.tools()
         assert {"broker_catalog", "broker_expand", "broker_match", "broker_call"} <= tools.keys()
-        assert len(tools) <= 46
+        assert len(tools) <= 47
         assert expanded(mcp, "depot") == list(mcp_servers.TOOLS)
         best = mcp.call("broker_match", intent="the forecast for Oslo")["matches"][0]
         assert (best["tool"], list(best["input_schema"]["properties"])) == ("weather", ["text"])

@@ -85,8 +85,9 @@ export class Client extends Tools {
     if (rules.paging === "after_sequence") following.after_sequence ??= 0;
     while (following) {
       const page = await this.call(tool, following, options);
-      const items = page[rules.listing];
-      if (!Array.isArray(items)) throw new BadReply(`The reply has no \`${rules.listing}\`.`);
+      const lists = rules.listing.map((name) => page[name]);
+      if (!lists.every(Array.isArray)) throw new BadReply(`The reply has no \`${rules.listing}\`.`);
+      const items = lists.flat();
       yield* items;
       following = nextPage(rules, following, page, items);
     }

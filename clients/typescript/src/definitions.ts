@@ -14,7 +14,7 @@ export interface Rules {
   /** The argument that asks for the next page. */
   paging?: "offset" | "cursor" | "after_sequence" | "before_id";
   /** The field of the result that holds a page's items. */
-  listing?: string;
+  listing?: string[];
 }
 
 export type Json = Record<string, any>;

@@ -489,8 +489,8 @@ class FoundPassages(Result):
     """With no `query`."""
     warnings: list[str]
 
-    def listed(self) -> list[Passage]:
-        return self.passages
+    def listed(self) -> list[Passage] | list[Document]:
+        return self.passages or self.documents
 
 
 class DocumentPage(Result):

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Self
+from typing import ClassVar, Self
 from uuid import UUID, uuid4
 
 from pydantic import Base64Bytes, Field, model_validator
@@ -102,6 +102,7 @@ class SearchDocuments(OfAnOwner):
 
 class FoundPassages(Matches):
     listing = "passages"
+    other_listings: ClassVar = ("documents",)
     passages: list[Passage]
     documents: list[Document] = Field(description="With no `query`.")
     warnings: list[str]
