@@ -6,12 +6,12 @@ from itertools import takewhile
 
 from context_broker.chat import memory, path, recall
 from context_broker.chat.erasure import SQL
-from context_broker.chat.history import digest
 from context_broker.chat.position import Position
 from context_broker.chat.recipe import KEPT_SHARE, Recipe
 from context_broker.chat.request import items_of
 from context_broker.chat.settings import ChatSettings
 from context_broker.chat.writer import checked
+from context_broker.conversations.likeness import digest
 from context_broker.core import limits
 from context_broker.core.text import Json, clean_json
 from context_broker.models.port import OVERFLOW, Relayed

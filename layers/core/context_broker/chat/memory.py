@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from context_broker.chat import path, recall
-from context_broker.chat.history import digest
 from context_broker.chat.position import Position
 from context_broker.chat.recipe import KEPT_SHARE, Recipe
 from context_broker.chat.settings import ChatSettings
+from context_broker.conversations.likeness import digest
 from context_broker.core import tokens
 from context_broker.protocols import wire
 from context_broker.protocols.plan import Checkpoint, Insertion, Plan

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 from uuid import UUID
 
-from context_broker.chat.history import digest
 from context_broker.chat.position import Position
 from context_broker.chat.tree import MOST_TURNS
+from context_broker.conversations.likeness import digest
 from context_broker.core.text import Json
 from context_broker.db.database import Session, queries
 from context_broker.protocols.turn import Turn

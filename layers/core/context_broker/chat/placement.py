@@ -7,9 +7,10 @@ editing a chat that only they write in.
 
 from dataclasses import dataclass, field
 
-from context_broker.chat.history import History, is_cut_from, quotes, rewords
+from context_broker.chat.history import History
 from context_broker.chat.request import ChatRequest
 from context_broker.chat.tree import Node, Tree
+from context_broker.conversations.likeness import is_cut_from, quotes, rewords
 from context_broker.protocols.turn import Turn
 
 # Of equal answers, such as "OK", only the newest are tried as the one that a request ends with.

@@ -10,13 +10,13 @@ from functools import cached_property
 from context_broker.chat import recall, records
 from context_broker.chat.budget import Budget, with_space_around
 from context_broker.chat.compaction import compacted
-from context_broker.chat.history import digest
 from context_broker.chat.memory import insertion_for
 from context_broker.chat.position import Position
 from context_broker.chat.recipe import Recipe
 from context_broker.chat.records import Earlier, Note
 from context_broker.chat.settings import ChatSettings
 from context_broker.chat.stored_history import StoredHistory
+from context_broker.conversations.likeness import digest
 from context_broker.models.port import Provider
 from context_broker.protocols.plan import Checkpoint, Plan
 from context_broker.protocols.turn import Turn

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from uuid import UUID, uuid5
 
 from context_broker.chat.erasure import SQL, part_of
-from context_broker.chat.history import digest
 from context_broker.chat.position import Position
+from context_broker.conversations.likeness import digest
 from context_broker.core.text import Json, clean_json
 from context_broker.db.database import Session, as_json
 from context_broker.protocols.plan import Checkpoint, Insertion, Plan, Record

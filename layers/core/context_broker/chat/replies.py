@@ -6,12 +6,12 @@ from typing import Any
 from uuid import UUID
 
 from context_broker.chat import records
-from context_broker.chat.history import digest
 from context_broker.chat.matcher import Held, hold
 from context_broker.chat.position import Position
 from context_broker.chat.records import Sent
 from context_broker.chat.tree import SQL, Tree
 from context_broker.chat.writer import Entry, Writer, checked
+from context_broker.conversations.likeness import digest
 from context_broker.core import limits
 from context_broker.core.errors import InvalidInput
 from context_broker.core.text import clean

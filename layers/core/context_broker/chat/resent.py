@@ -9,10 +9,11 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from context_broker.chat.history import KEY_PREFIX, History, digest
+from context_broker.chat.history import KEY_PREFIX, History
 from context_broker.chat.tree import SQL
 from context_broker.conversations import tombstones
 from context_broker.conversations.erasure import Erasure
+from context_broker.conversations.likeness import digest
 from context_broker.conversations.new_message import NewMessage
 from context_broker.db.database import Session
 from context_broker.protocols.turn import UNDATED, Turn

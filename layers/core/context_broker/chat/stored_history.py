@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from context_broker.chat.history import digest
 from context_broker.chat.path import SQL, Path
 from context_broker.chat.position import Position
 from context_broker.chat.recipe import Recipe
 from context_broker.chat.records import Earlier
 from context_broker.chat.request import items_of
+from context_broker.conversations.likeness import digest
 from context_broker.protocols.cache_marks import unmarked
 from context_broker.protocols.plan import Plan
 from context_broker.windows.exchanges import written

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
-from context_broker.chat.history import digest
+from context_broker.conversations.likeness import digest
 from context_broker.db.database import Session, queries
 from context_broker.protocols.turn import UNDATED, Turn
 from context_broker.windows.exchanges import MEMORY
