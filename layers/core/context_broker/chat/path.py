@@ -14,8 +14,8 @@ from context_broker.protocols.turn import Turn
 
 SQL = queries(__package__, "path.sql")
 
-_WHOLE = SQL["path"].format(columns=SQL["whole"])
-_OUTLINE = SQL["path"].format(columns=SQL["outline"])
+_WHOLE = {each: SQL["path"].format(columns=SQL["whole"], is_whole=each) for each in (True, False)}
+_OUTLINE = SQL["path"].format(columns=SQL["outline"], is_whole=False)
 
 
 class Path(NamedTuple):
@@ -29,7 +29,7 @@ class Path(NamedTuple):
     def turns(self, session: Session, count: int, tokens: int = -1) -> list[Turn]:
         """Oldest first: the last `count`, and more until those before the last pass `tokens`."""
         where = self._asdict() | {"count": count, "tokens": tokens}
-        return list(map(Turn._make, session.rows(_WHOLE, where)))
+        return list(map(Turn._make, session.rows(_WHOLE[self.is_whole], where)))
 
 
 def instructions_before(position: Position, turn: Turn) -> list[Json]:

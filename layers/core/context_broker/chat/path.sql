@@ -11,6 +11,7 @@ sequence_number <= (SELECT erased_through FROM conversations WHERE id = %(conver
 
 -- name: path
 -- A turn with no link, or whose link has been erased, follows the current one before it.
+-- With `is_whole` as a parameter, PostgreSQL would plan it anew at every call.
 SELECT {columns} FROM (
     WITH RECURSIVE back AS (
         SELECT id, sequence_number AS number, follows, digest IS NULL AS is_unlinked,
@@ -20,11 +21,11 @@ SELECT {columns} FROM (
         SELECT before.id, before.sequence_number, before.follows, before.digest IS NULL,
                before.role, spent + before.tokens, count + 1
         FROM back, LATERAL (
-            (SELECT * FROM messages WHERE NOT %(is_whole)s AND id = back.follows)
+            (SELECT * FROM messages WHERE NOT {is_whole} AND id = back.follows)
             UNION ALL (
                 SELECT * FROM messages
                 WHERE conversation_id = %(conversation_id)s AND sequence_number < back.number
-                  AND NOT discarded AND (%(is_whole)s OR is_unlinked OR back.follows IS NOT NULL)
+                  AND NOT discarded AND ({is_whole} OR is_unlinked OR back.follows IS NOT NULL)
                 ORDER BY sequence_number DESC
                 LIMIT 1
             )
