@@ -37,6 +37,9 @@ def test_each_turn_is_shown_with_its_own_prompt_and_memory(broker, provider, pro
     turns = [shown(broker, app.thread, message_id=id_) for id_ in replies_in(broker, app.thread)]
     assert [parts_of(each["body"]) for each in turns] == list(map(parts_of, model.accepted[:3]))
     assert [(each["is_same"], each["memory_ids"]) for each in turns] == [(True, [fact])] * 3
+    assert [each["system_prompt"] for each in turns] == ["Be terse.", "Be terse.", "Be wordy."]
+    assert [line["is_new"] for each in turns for line in each["memory"]] == [True, False, False]
+    assert [shown(broker, app.thread, turn=n) for n in (1, 2, 3, 4)] == [*turns, None]
     assert shown(broker, app.thread) == turns[-1] and broker.dump()["chat_records"] == before
     broker.call("knowledge_delete", memory_id=fact)
     request = shown(broker, app.thread)
@@ -80,6 +83,19 @@ def test_a_client_that_resends_only_the_text_is_shown_and_one_that_cuts_is_not_v
     del app.history[2:4]
     app.say("Three.")
     assert not shown(broker, app.thread)["is_same"]
+
+
+def test_a_rule_is_named_with_the_call_that_removes_it(broker, provider):
+    proxy_to(broker, provider, "deepseek")
+    broker.call("guidance_put", kind="rule", name="vpn", description="Never restart the VPN")
+    broker.settle()
+    app = App(broker, "chat")
+    app.options["tools"] = [{"type": "function", "function": {"name": "shell"}}]
+    app.say("Please restart the VPN.")
+    [line] = shown(broker, app.thread)["memory"]
+    assert (line["kind"], line["name"], line["text"]) == ("rule", "vpn", "Never restart the VPN")
+    broker.call(line["forget_tool"], **line["forget_arguments"])
+    assert shown(broker, app.thread)["memory"] == []
 
 
 def test_a_tools_credentials_are_not_kept(broker, provider):

@@ -150,6 +150,8 @@ def test_stored_markup_stays_text_and_fits_a_phone(page, broker):
     edge = {"subject": "eve", "predicate": "wrote", "object": "<b>bold</b>"}
     broker.call("knowledge_add", user_id="eve", content=text, **edge)
     broker.call("guidance_put", kind="agent", name="writer", description=text)
+    broker.call("space_put", name=MARKUP, members=["eve", MARKUP])
+    paper = broker.call("doc_put", space=MARKUP, name=f"{MARKUP}.txt", content=f"See {text}")["id"]
     page.set_viewport_size({"width": 360, "height": 700})
 
     for view in (
@@ -157,7 +159,9 @@ def test_stored_markup_stays_text_and_fits_a_phone(page, broker):
         "facts?user=eve",
         f"conversations?id={chat}",
         "facts?user=eve&as=graph",
+        "documents",
         "lessons?kind=agent",
+        f"documents?id={paper}",
         f"conversations?id={chat}&tab=window",
     ):
         page.goto(f"/#{view}")
@@ -212,4 +216,4 @@ def test_the_overview_lists_only_the_users_that_a_key_may_see(broker):
     assert "passthrough" in overview["build_types"]
     assert admin.call("overview_get", limit=2)["has_more"]
     confined = broker.with_key(tenant="shop", user_id="bo").call("overview_get")
-    assert confined["users"] == [{"user_id": "bo", "conversations": 1}]
+    assert confined["users"] == [{"user_id": "bo", "conversations": 1, "documents": 0}]

@@ -327,11 +327,13 @@ def test_a_retry_that_fails_again_says_so(page, broker):
     broker.settle()
     broker.sql(
         "INSERT INTO jobs (tenant, kind, subject, correlation_id, dead, error, run_at)"
-        " VALUES ('default', 'assembly', %s, '', true, 'Down.', NULL)",
+        " VALUES ('default', 'assembly', %s, '', true, 'Down.', now() + interval '1 day')",
         chat,
     )
     with broker.workers_paused():
         page.goto("/#jobs")
+        expect(page.get_by_text("gave up")).to_be_visible()
+        expect(page.get_by_text("next try")).to_have_count(0)
         page.get_by_role("button", name="Retry assembly").click()
         expect(page.get_by_text("1 job queued again.")).to_be_visible()
         broker.sql("UPDATE jobs SET dead = true, error = 'Still down.', run_at = NULL")

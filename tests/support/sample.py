@@ -38,6 +38,21 @@ CHATS = [
     ("Sourdough that will not rise", "tom", 3, "I love baking. Why is my loaf flat?",
      "The starter is probably cold. Feed it twice, and keep it near 25 degrees."),
 ]  # fmt: skip
+PRICES = {"*": {"input": 3, "output": 15}}
+HANDBOOK = """# Staff handbook
+
+## Laptops
+
+Laptops are replaced every three years. Ask the help desk for a charger.
+
+## Parental leave
+
+Each parent gets 120 days of paid parental leave, to be taken before the child is two.
+
+## Expenses
+
+Send receipts within a month. Trains are booked in second class.
+"""
 
 
 def _dated(turns, days_ago):

@@ -1589,6 +1589,8 @@ export type ChatLastRequestInput = {
   correlation_id?: string | null | undefined;
   /** A reply, or its question. */
   message_id?: string | null | undefined;
+  /** Its place in the conversation. */
+  turn?: number | null | undefined;
 };
 
 export type ChatLastRequestResult = {
@@ -1598,6 +1600,11 @@ export type ChatLastRequestResult = {
     correlation_id: string | null;
     /** Its reply, if that was stored. */
     message_id: string | null;
+    /** The last message that it sent. */
+    question_id: string | null;
+    turn: number;
+    /** How many the conversation has on record. */
+    turns: number;
     sent_at: string;
     protocol: string;
     build_type: string;
@@ -1607,6 +1614,26 @@ export type ChatLastRequestResult = {
     is_same: boolean;
     /** The facts and other records that it quoted. */
     memory_ids: Array<string>;
+    /** What it quoted, and where each line is from. */
+    memory: Array<{
+      id: string;
+      /** message, fact, document, decision, or a kind of guidance. */
+      kind: string;
+      text: string;
+      /** Whether it goes with the user's newest words. */
+      is_new: boolean;
+      /** Of its speaker, its document or its lesson. */
+      name: string | null;
+      passage: number | null;
+      user_id: string | null;
+      space: string | null;
+      conversation_id: string | null;
+      message_id: string | null;
+      said_at: string | null;
+      forget_tool: string | null;
+      forget_arguments: Record<string, any>;
+    }>;
+    system_prompt: string;
     /** Without the client's options. */
     body: Record<string, any>;
     /** Its history, as plain chat. */
@@ -1988,8 +2015,10 @@ export type AuditSearchInput = {
   user_id?: string | null | undefined;
   key_id?: string | null | undefined;
   success?: boolean | null | undefined;
-  /** Such as forbidden, for calls that were denied. */
+  /** Such as forbidden. */
   error?: string | null | undefined;
+  /** For its role, or a key that has ended. */
+  denied?: boolean | null | undefined;
   correlation_id?: string | null | undefined;
   date_from?: string | Date | null | undefined;
   date_to?: string | Date | null | undefined;
@@ -2046,6 +2075,7 @@ export type OverviewGetResult = {
   users: Array<{
     user_id: string;
     conversations: number;
+    documents: number;
   }>;
 };
 
@@ -2773,10 +2803,7 @@ export abstract class Tools {
     return this.call("metrics_get", input, options);
   }
 
-  /**
-   * List the build types, and the users with conversations or facts, the latest to talk
-   * first.
-   */
+  /** List the build types, and the users who have anything stored, the latest to talk first. */
   overview_get(
     input: OverviewGetInput = {},
     options?: CallOptions,

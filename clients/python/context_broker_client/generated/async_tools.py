@@ -808,11 +808,13 @@ class AsyncTools(ABC):
         conversation_id: str | UUID | None = None,
         correlation_id: str | None = None,
         message_id: str | UUID | None = None,
+        turn: int | None = None,
     ) -> models.LastRequest:
         """Show what the provider got for a turn through the proxy: by default, the last.
 
         correlation_id: A reply's X-Correlation-Id.
         message_id: A reply, or its question.
+        turn: Its place in the conversation.
         """
         return await self._run(models.LastRequest, "chat_last_request", locals())
 
@@ -1066,6 +1068,7 @@ class AsyncTools(ABC):
         key_id: str | UUID | None = None,
         success: bool | None = None,
         error: str | None = None,
+        denied: bool | None = None,
         correlation_id: str | None = None,
         date_from: str | date | None = None,
         date_to: str | date | None = None,
@@ -1076,7 +1079,8 @@ class AsyncTools(ABC):
         tenant's.
 
         server: The broker's own tools are context-broker's.
-        error: Such as forbidden, for calls that were denied.
+        error: Such as forbidden.
+        denied: For its role, or a key that has ended.
         before_id: The last id of a page.
         """
         return await self._run(models.Records, "audit_search", locals())
@@ -1091,8 +1095,7 @@ class AsyncTools(ABC):
         limit: int | None = None,
         offset: int | None = None,
     ) -> models.Overview:
-        """List the build types, and the users with conversations or facts, the latest to talk
-        first.
+        """List the build types, and the users who have anything stored, the latest to talk first.
 
         offset: Results to skip.
         """

@@ -850,11 +850,35 @@ class ImperatorReply(Result):
     """Null if nothing was stored."""
 
 
+class MemoryLine(Result):
+    id: str
+    kind: str
+    """message, fact, document, decision, or a kind of guidance."""
+    text: str
+    is_new: bool
+    """Whether it goes with the user's newest words."""
+    name: str | None = None
+    """Of its speaker, its document or its lesson."""
+    passage: int | None = None
+    user_id: str | None = None
+    space: str | None = None
+    conversation_id: str | None = None
+    message_id: str | None = None
+    said_at: datetime | None = None
+    forget_tool: str | None = None
+    forget_arguments: dict[str, Any]
+
+
 class SentRequest(Result):
     conversation_id: str
     correlation_id: str | None = None
     message_id: str | None = None
     """Its reply, if that was stored."""
+    question_id: str | None = None
+    """The last message that it sent."""
+    turn: int
+    turns: int
+    """How many the conversation has on record."""
     sent_at: datetime
     protocol: str
     build_type: str
@@ -864,6 +888,9 @@ class SentRequest(Result):
     """Whether its prompt, tools and history are those sent."""
     memory_ids: list[str]
     """The facts and other records that it quoted."""
+    memory: list[MemoryLine]
+    """What it quoted, and where each line is from."""
+    system_prompt: str
     body: dict[str, Any]
     """Without the client's options."""
     messages: list[dict[str, Any]]
@@ -1103,6 +1130,7 @@ class Metrics(Result):
 class User(Result):
     user_id: str
     conversations: int
+    documents: int
 
 
 class Overview(Result):

@@ -1,5 +1,7 @@
 """Showing what a provider got for a proxied turn, from the records that it was made from."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -18,29 +20,57 @@ from context_broker.core.errors import InvalidInput
 from context_broker.core.fields import ConversationId, Input, Name, Output
 from context_broker.core.services import Services
 from context_broker.core.tool import tool
-from context_broker.protocols import PROTOCOLS
+from context_broker.db.database import queries
+from context_broker.protocols import PROTOCOLS, wire
 from context_broker.protocols.plan import Checkpoint, Insertion, Plan
 from context_broker.protocols.turn import ProtocolName, Turn
+from context_broker.spaces import membership
 from context_broker.windows import seals
 from context_broker.windows.exchanges import written
+
+_SHOWING = queries(__package__, "last_request.sql")
+# A record's id, which a passage's number may follow.
+_QUOTED = re.compile(r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(?:#(\d+))?")
 
 
 class ShowRequest(Input):
     conversation_id: ConversationId | None = None
     correlation_id: Name | None = Field(None, description="A reply's X-Correlation-Id.")
     message_id: UUID | None = Field(None, description="A reply, or its question.")
+    turn: int | None = Field(None, ge=1, lt=2**31, description="Its place in the conversation.")
+
+
+class MemoryLine(Output):
+    id: UUID
+    kind: str = Field(description="message, fact, document, decision, or a kind of guidance.")
+    text: str
+    is_new: bool = Field(description="Whether it goes with the user's newest words.")
+    name: str | None = Field(None, description="Of its speaker, its document or its lesson.")
+    passage: int | None
+    user_id: str | None
+    space: str | None
+    conversation_id: UUID | None = None
+    message_id: UUID | None = None
+    said_at: datetime | None = None
+    forget_tool: str | None
+    forget_arguments: dict[str, Any]
 
 
 class SentRequest(Output):
     conversation_id: UUID
     correlation_id: str | None
     message_id: UUID | None = Field(description="Its reply, if that was stored.")
+    question_id: UUID | None = Field(description="The last message that it sent.")
+    turn: int
+    turns: int = Field(description="How many the conversation has on record.")
     sent_at: datetime
     protocol: ProtocolName
     build_type: str
     tokens: int = Field(description="Of the request as it was sent, with its prompt and tools.")
     is_same: bool = Field(description="Whether its prompt, tools and history are those sent.")
     memory_ids: list[str] = Field(description="The facts and other records that it quoted.")
+    memory: list[MemoryLine] = Field(description="What it quoted, and where each line is from.")
+    system_prompt: str
     body: SkipValidation[dict[str, Any]] = Field(description="Without the client's options.")
     messages: SkipValidation[list[dict[str, Any]]] = Field(
         description="Its history, as plain chat."
@@ -57,6 +87,8 @@ def chat_last_request(request: ShowRequest, caller: Caller, services: Services) 
     where = vars(request) | {"with_preambles": True}
     if not (ids := [f"{n} = %({n})s" for n in ("conversation_id", "correlation_id") if where[n]]):
         raise InvalidInput("conversation_id: give it, or give correlation_id.")
+    if request.turn:
+        ids.append(_SHOWING["at_turn"])
     sql = SQL["shown"].format(records=SQL["records"], which=" AND ".join(ids))
     with services.db.connect(caller.scope) as session:
         if not (rows := session.rows(sql, where)):
@@ -67,6 +99,7 @@ def chat_last_request(request: ShowRequest, caller: Caller, services: Services) 
         note = (earlier := Earlier.of(*rest)).note
         way = Path(id_, question, note.is_whole_path)
         stored = way.turns(session, note.turns) if note.turns else []
+        [(turn, turns)] = session.rows(_SHOWING["turns"], {"id": id_, "sent_at": sent_at})
     is_other = caller.agent not in (None, note.agent) or caller.project not in (None, note.project)
     if is_other or ({*note.groups} - {*caller.groups} and not oversees(services, caller)):
         earlier = earlier._replace(records=[])  # They may quote what this caller cannot see.
@@ -77,12 +110,16 @@ def chat_last_request(request: ShowRequest, caller: Caller, services: Services) 
     plans = [replace(each, seals=found) for each in plans]
     plan = next((each for each in plans if each.body.prefix.checksum == checksum), plans[0])
     history = plan.protocol.turns(plan.body.json.get(plan.protocol.field, []))
+    prompts = [wire.text_of(plan.body.json.get(plan.protocol.prompt_field or ""))]
     while history and history[0].role == "system":
-        del history[0]
+        prompts.append(history.pop(0).text)
     sent = SentRequest(
         conversation_id=id_,
         correlation_id=correlation_id,
         message_id=reply,
+        question_id=question,
+        turn=turn,
+        turns=turns,
         sent_at=sent_at,
         protocol=note.protocol,
         build_type=note.build_type,
@@ -91,10 +128,35 @@ def chat_last_request(request: ShowRequest, caller: Caller, services: Services) 
         memory_ids=[
             i for each in plan.records for i in each.sources if each.quoted.get(i) is not None
         ],
+        memory=list(_memory(plan, sent_at, caller, services)),
+        system_prompt="\n\n".join(filter(None, prompts)),
         body={"model": note.model} | plan.body.json,
         messages=[{"content": None} | turn._replace(original=None).fields() for turn in history],
     )
     return LastRequest(request=sent)
+
+
+def _memory(
+    plan: Plan, sent_at: datetime, caller: Caller, services: Services
+) -> Iterator[MemoryLine]:
+    asked = plan.depth + max((n for n, t in enumerate(plan.turns) if t.role == "user"), default=0)
+    quoted = [
+        (*found.groups(), text, isinstance(record, Insertion) and record.depth >= asked)
+        for record in plan.records
+        for name, text in record.quoted.items()
+        if text is not None and (found := _QUOTED.fullmatch(name))
+    ]
+    spaces = membership.of_member(services, caller, caller.user) if caller.user else ()
+    where = {"ids": [id_ for id_, *_ in quoted], "sent_at": sent_at}
+    rows = services.db.rows(replace(caller.scope, spaces=(*spaces,)), _SHOWING["origins"], where)
+    origins = {origin["id"]: origin for (origin,) in rows}
+    for id_, passage, text, is_new in quoted:
+        # What has no text here stands for the chat's own history, as a summary or a work log does.
+        if (origin := origins.get(id_)) and (text := text or origin.get("text")):
+            space = membership.space_of(origin["owner"] or "")
+            whose = {"space": space, "user_id": None if space else origin["owner"]}
+            line = {"text": text, "passage": passage, "is_new": is_new}
+            yield MemoryLine.model_validate(origin | whose | line)
 
 
 def _plan(earlier: Earlier, stored: list[Turn]) -> Plan:

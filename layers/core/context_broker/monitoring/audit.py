@@ -17,7 +17,12 @@ from context_broker.jobs.kinds import Job
 SQL = queries(__package__, "audit.sql")
 
 TRIMMED_A_SLICE = 10_000
-_BOUNDS = {"date_from": "ts >=", "date_to": "ts <=", "before_id": "id <"}
+_BOUNDS = {
+    "date_from": "ts >=",
+    "date_to": "ts <=",
+    "before_id": "id <",
+    "denied": "(error IN ('forbidden', 'key_revoked', 'key_expired') IS TRUE) =",
+}
 
 
 class SearchAudit(Input):
@@ -28,7 +33,8 @@ class SearchAudit(Input):
     user_id: Name | None = None
     key_id: UUID | None = None
     success: bool | None = None
-    error: Name | None = Field(None, description="Such as forbidden, for calls that were denied.")
+    error: Name | None = Field(None, description="Such as forbidden.")
+    denied: bool | None = Field(None, description="For its role, or a key that has ended.")
     correlation_id: Name | None = None
     date_from: Moment | None = None
     date_to: Until | None = None
@@ -74,7 +80,7 @@ def audit_search(request: SearchAudit, caller: Caller, services: Services) -> Re
         sql = SQL["search"].format(filters=filters or "true")
         found = session.records(Record, sql, given | {"limit": request.limit + 1})
     is_off = "database" not in settings.sinks
-    warnings = ["New calls are not recorded here. Add `database` to audit.sinks."] * is_off
+    warnings = ["New calls are not recorded here. Add `database` to audit.sinks."] if is_off else []
     has_more = len(found) > request.limit
     return Records(records=found[: request.limit], has_more=has_more, warnings=warnings)
 

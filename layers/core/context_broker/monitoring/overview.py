@@ -1,6 +1,6 @@
 """What there is to look at in a tenant: its users, and the build types."""
 
-from context_broker.core.caller import Access, Caller
+from context_broker.core.caller import SPACE, Access, Caller
 from context_broker.core.fields import Input, Limit, Offset, Output, Page
 from context_broker.core.services import Services
 from context_broker.core.tool import tool
@@ -18,6 +18,7 @@ class ShowOverview(Input):
 class User(Output):
     user_id: str
     conversations: int
+    documents: int
 
 
 class Overview(Page):
@@ -30,8 +31,8 @@ class Overview(Page):
 
 @tool(access=Access.ADMIN, toolsets=["admin"], read_only=True)
 def overview_get(request: ShowOverview, caller: Caller, services: Services) -> Overview:
-    """List the build types, and the users with conversations or facts, the latest to talk first."""
-    page = {"limit": request.limit + 1, "offset": request.offset}
+    """List the build types, and the users who have anything stored, the latest to talk first."""
+    page = {"limit": request.limit + 1, "offset": request.offset, "space": SPACE}
     with services.db.connect(caller.scope) as session:
         users = session.records(User, SQL["users"], page)
     return Overview(

@@ -2,6 +2,13 @@
 
 export const BASE = new URL("..", import.meta.url);
 const KEY_ITEM = `context-broker-key ${BASE.pathname}`;
+const NO_ANSWER = "The broker did not answer. Check that it is running.";
+
+/** A browser never fetches a module again once that has failed, so only a reload can mend it. */
+export const imported = (name) =>
+  import(`./${name}.js`).catch((cause) => {
+    throw Object.assign(new Error(NO_ANSWER, { cause }), { needsReload: true });
+  });
 
 export const heldKey = () => sessionStorage.getItem(KEY_ITEM);
 
@@ -17,7 +24,7 @@ async function send(path, request = {}) {
   const headers = { "Content-Type": "application/json" };
   if (heldKey()) headers.Authorization = `Bearer ${heldKey()}`;
   const reply = await fetch(new URL(path, BASE), { ...request, headers }).catch(() => {
-    throw new Error("The broker did not answer. Check that it is running.");
+    throw new Error(NO_ANSWER);
   });
   const result = await reply.json().catch(() => null);
   if (reply.ok && result) return result;
@@ -41,6 +48,9 @@ export async function call(tool, fields = {}) {
   const body = JSON.stringify(Object.fromEntries(given));
   return send(`v1/tools/${tool}`, { method: "POST", body });
 }
+
+export const conversationOf = async (id) =>
+  (await call("conv_search", { conversation_id: id })).conversations[0];
 
 /** Suggestions, the latest to talk first. */
 export async function knownUsers() {

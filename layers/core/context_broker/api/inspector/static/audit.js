@@ -31,7 +31,7 @@ export function mount(root) {
 async function trail({ tool, user, request, success }) {
   const body = h("tbody");
   const asked = { tool, user_id: me.user_id ?? user, correlation_id: request };
-  if (success === "denied") asked.error = "forbidden";
+  if (success === "denied") asked.denied = true;
   else if (success) asked.success = success === "true";
   const fetchPage = (seen) => call("audit_search", { ...asked, before_id: seen.at(-1)?.id });
   const found = await paged(body, "records", JSON.stringify(asked), fetchPage, entry);

@@ -1,11 +1,13 @@
 // The list of conversations with its search, beside the one that is open.
 
-import { call, knownUsers, may, me } from "./api.js";
-import { address, count, day, fill, h, joined, place, remember } from "./dom.js";
-import { marked } from "./text.js";
+import { call, conversationOf, imported, knownUsers, may, me } from "./api.js";
+import {
+  address, boundary, changing, count, day, fill, h, joined, place, remember, shorten, toMessage,
+} from "./dom.js";
+import { marked, unescaped } from "./text.js";
 import { welcome } from "./welcome.js";
 import {
-  empty, field, filters, following, load, paged, search, tabs, userField,
+  empty, field, filters, following, load, paged, search, tabs, titleOf, userField,
 } from "./widgets.js";
 
 const PAGE = 30;
@@ -26,10 +28,6 @@ const TOPICS = ["conversations", "knowledge"];
 
 // Those that are known to have had a turn through the proxy.
 const proxied = new Set();
-
-const titleOf = (record) => record.title || record.name || `Untitled ${record.id.slice(0, 8)}`;
-const recordOf = async (id) =>
-  (await call("conv_search", { conversation_id: id })).conversations[0];
 
 export async function mount(root) {
   const users = await knownUsers();
@@ -86,7 +84,7 @@ async function newest(user) {
   const list = h("div.entries");
   const fetchPage = (seen) =>
     call("conv_search", { user_id: user, limit: PAGE, offset: seen.length });
-  const draw = (each) => entry(each, { user });
+  const draw = (each) => entry(each);
   const found = await paged(list, "conversations", `newest ${user}`, fetchPage, draw);
   if (!found.isEmpty) return [list, found.more];
   return user &&
@@ -97,9 +95,9 @@ async function newest(user) {
 async function turnOf(q, user) {
   if (!/^[\w.:-]{1,128}$/.test(q) || !may("chat_last_request")) return null;
   const { request } = await call("chat_last_request", { correlation_id: q });
-  const record = request && await recordOf(request.conversation_id);
+  const record = request && await conversationOf(request.conversation_id);
   if (!record || (user && user !== record.user_id)) return null;
-  const turn = entry(record, { q, user, tab: "request", turn: q });
+  const turn = entry(record, toMessage({ id: record.id, tab: "request", turn: request.turn }));
   return [h("h2.label", "Proxied turn"), h("div.entries", turn)];
 }
 
@@ -111,18 +109,18 @@ async function hits(q, user) {
   async function fetchPage(seen) {
     const page = await call("conv_search_messages", { ...asked, offset: seen.length });
     for (const { conversation_id: id } of page.messages) {
-      if (!records.has(id)) records.set(id, await recordOf(id));
+      if (!records.has(id)) records.set(id, await conversationOf(id));
     }
     return page;
   }
   const list = h("div.entries");
-  const draw = (each) => hit(each, records.get(each.conversation_id), { q, user });
+  const draw = (each) => hit(each, records.get(each.conversation_id));
   const found = await paged(list, "messages", JSON.stringify(asked), fetchPage, draw);
   if (found.isEmpty && !conversations.length && !turn) {
     const advice = user ? "Try other words, or clear the user." : "Try other words.";
     return [found.notices, empty("Nothing matched", advice)];
   }
-  const titles = conversations.slice(0, TITLES_SHOWN).map((each) => entry(each, { q, user }));
+  const titles = conversations.slice(0, TITLES_SHOWN).map((each) => entry(each));
   return [
     found.notices,
     turn,
@@ -135,61 +133,56 @@ const about = (record) =>
   joined(record.title && record.name, record.user_id, count(record.total_messages, "message"),
     day(record.created_at));
 
-function link(state, ...content) {
+function link(target, own, ...content) {
   const { id, at } = place().state;
-  const marks =
-    { "data-id": state.id, "data-at": state.at, "aria-current": currency(state, id, at) };
-  return h("a", { href: address("conversations", state), ...marks }, content);
+  const marks = { "data-id": own.id, "data-at": own.at, "aria-current": currency(own, id, at) };
+  return h("a", { ...target, ...marks }, content);
 }
 
-const entry = (record, state) =>
-  link({ ...state, id: record.id }, h("strong", titleOf(record)), h("small", about(record)));
+const entry = (record, target = changing({ id: record.id })) =>
+  link(target, { id: record.id }, h("strong", titleOf(record)), h("small", about(record)));
 
-function hit(message, record, state) {
-  const { conversation_id: id, sequence_number: at, content, matched_words: words } = message;
-  const start = Math.max(words.length && content.indexOf(words[0]) - LEAD_CHARS, 0);
-  const end = start + HIT_CHARS;
-  const text = (start ? "…" : "") + content.slice(start, end) + (end < content.length ? "…" : "");
+function hit(message, record) {
+  const { conversation_id: id, sequence_number: at, matched_words: words } = message;
+  const content = message.content.includes('":') ? unescaped(message.content) : message.content;
+  const start = boundary(content, words.length && content.indexOf(words[0]) - LEAD_CHARS);
+  const text = (start ? "…" : "") + shorten(content.slice(start), HIT_CHARS);
   const by = !words.length && "no word in common";
   return link(
-    { ...state, id, at, mark: words.join(" ") },
+    toMessage({ id, at, mark: words.join(" ") }),
+    { id, at },
     h("span", marked(text, words)),
     h("small", joined(message.sender, record && titleOf(record), day(message.created_at), by)),
   );
 }
 
 async function opened(state) {
-  const { q, user, id } = state;
   const tab = Object.hasOwn(TABS, state.tab) ? state.tab : "";
-  const to = (extra) => address("conversations", { q, user, ...extra });
-  const back = h("a.back", { href: to() }, "← All conversations");
+  const back = h("a.back", changing({ id: null }), "← All conversations");
+  const record = await conversationOf(state.id).catch((error) => {
+    if (error.status !== 400) throw error;
+  });
+  if (!record) return [back, gone()];
+  const { id } = record;
+  // The address may have given its name.
+  if (place().state.id === state.id) remember({ id });
   const heading = following(h("div"), ...TOPICS);
-  let record;
+  let known = record;
   await load(heading, async () => {
-    record = await recordOf(id).catch((error) => {
-      if (error.status !== 400) throw error;
-    });
-    return record ? describe(record) : gone();
+    const latest = known ?? (await conversationOf(id));
+    known = null;
+    return latest ? describe(latest) : gone();
   });
-  if (!record) return [back, heading];
-  const links = Object.entries(TABS).map(([name, [title]]) => [
-    title, to({ id, tab: name, window: state.window, query: state.query }), name === tab,
-  ]);
-  const bar = tabs("Conversation", links);
-  // The choice of window is made after the tabs are drawn, and goes with the reader.
-  bar.addEventListener("click", ({ target }) => {
-    const name = Object.keys(TABS).find((each) => TABS[each][0] === target.textContent);
-    const { window, query } = place().state;
-    if (target.href) target.href = to({ id, tab: name, window, query });
-  });
+  const titles = Object.fromEntries(Object.entries(TABS).map(([name, [title]]) => [name, title]));
   const caveat = following(h("div"), "conversations");
-  if (tab !== "request") await load(caveat, () => proxyCaveat(id, to({ id, tab: "request" })));
+  if (tab !== "request") await load(caveat, () => proxyCaveat(id));
   const [, module, draw] = TABS[tab];
-  return [back, heading, bar, caveat, (await import(`./${module}.js`))[draw](state)];
+  const content = (await imported(module))[draw]({ ...state, id }, () => proxied.has(id));
+  return [back, heading, tabs("Conversation", "tab", titles, tab), caveat, content];
 }
 
 /** The other tabs draw a window, and the proxy sends one only once the history no longer fits. */
-async function proxyCaveat(id, href) {
+async function proxyCaveat(id) {
   if (!proxied.has(id) && may("chat_last_request")) {
     const found = await call("chat_last_request", { conversation_id: id }).catch(() => null);
     if (found?.request) proxied.add(id);
@@ -197,7 +190,7 @@ async function proxyCaveat(id, href) {
   return proxied.has(id) && h("p.notice.proxied", h("span",
     "This conversation goes through the proxy, which sends the whole history for as long as it " +
       "fits. This tab is about the window that takes its place after that. ",
-    h("a", { href }, "See what the provider got"), "."));
+    h("a", changing({ tab: "request" }), "See what the provider got"), "."));
 }
 
 const gone = () =>

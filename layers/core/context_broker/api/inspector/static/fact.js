@@ -2,7 +2,8 @@
 
 import { call, may } from "./api.js";
 import { address, count, day, fill, h, joined, words } from "./dom.js";
-import { badge, button, failure, field, reload } from "./widgets.js";
+import { folded } from "./text.js";
+import { ask, badge, button, failure, field, reload } from "./widgets.js";
 
 const SOURCES_SHOWN = 5;
 const FORMATS = {
@@ -80,10 +81,11 @@ export function describeFact(fact) {
 
 /** The correction keeps the fact's dates that are still to come, and its place in the profile. */
 function correct(fact) {
-  const input = h("input", { value: fact.content, required: true, dir: "auto" });
+  const input = h("input", { value: fact.content, dir: "auto" });
   const object = h("input", { placeholder: `Until now: ${fact.object}`, dir: "auto" });
   const pin = h("input", { type: "checkbox", checked: fact.pinned });
-  const { user_id, project, topic, category, subject, predicate, id: replaces } = fact;
+  const { project, topic, category, subject, predicate, id: replaces } = fact;
+  const owner = fact.space ? { space: fact.space } : { user_id: fact.user_id };
   const dates = {
     valid_from: isFuture(fact) ? given(fact, "valid_from") : null,
     invalid_at: fact.invalid_at && !fact.superseded_by ? given(fact, "invalid_at") : null,
@@ -96,12 +98,28 @@ function correct(fact) {
       "request. A model is told of this correction as a fact, and is not told to follow it."),
     h("p.muted", "The old fact ends, and stays in the timeline. To leave no trace, delete it."),
   ];
-  ask("Correct this fact", content, "Save", () =>
-    call("knowledge_add", {
-      user_id, project, topic, category, replaces, content: input.value, pinned: pin.checked,
-      ...dates,
-      ...(object.value.trim() && { subject, predicate, object: object.value }),
-    }));
+  ask("Correct this fact", content, "Save", () => {
+    const [text, link] = [input.value.trim(), object.value.trim()];
+    const fault = faultIn(fact, text, link);
+    if (fault) throw new Error(fault);
+    return call("knowledge_add", {
+      ...owner, project, topic, category, replaces, content: text, pinned: pin.checked, ...dates,
+      ...(link && { subject, predicate, object: link }),
+    });
+  });
+}
+
+/** What is wrong with a correction, if anything. */
+function faultIn(fact, text, link) {
+  if (!text) return "Write what is true. To remove the fact, use Delete.";
+  const wordsOf = (said) => folded(said).match(/[\p{L}\p{N}]+/gu) ?? [];
+  const says = (name) => wordsOf(name).every((word) => folded(text).includes(word));
+  const isUnchanged = text === fact.content.trim();
+  if (link && !says(link) && (isUnchanged || says(fact.object))) {
+    return `The link says “${link}”, and the text does not. A model reads the text, ` +
+      "so change that too.";
+  }
+  return isUnchanged && !link && "Nothing has changed yet. Write what is true instead.";
 }
 
 function remove(fact) {
@@ -110,29 +128,4 @@ function remove(fact) {
   const content = [h("blockquote.text", fact.content), h("p.muted", advice)];
   ask("Delete this fact?", content, "Delete", () =>
     call("knowledge_delete", { memory_id: fact.id }));
-}
-
-function ask(title, content, verb, act) {
-  const problem = h("div");
-  const confirm = h(verb === "Delete" ? "button.primary.danger" : "button.primary", verb);
-  async function onsubmit(event) {
-    event.preventDefault();
-    confirm.disabled = true;
-    try {
-      await act();
-      dialog.close();
-      await reload("knowledge");
-    } catch (error) {
-      fill(problem, failure(error));
-    }
-    confirm.disabled = false;
-  }
-  const dialog = h(
-    "dialog.card",
-    { "aria-label": title, onclose: () => dialog.remove() },
-    h("form", { onsubmit }, h("h2", title), content, problem,
-      h("div.line", button("Keep it", () => dialog.close(), "button.end"), confirm)),
-  );
-  document.body.append(dialog);
-  dialog.showModal();
 }

@@ -1,7 +1,7 @@
 // One user's facts: choosing them, and showing them as a timeline, a graph or a profile.
 
 import { call, knownUsers, me } from "./api.js";
-import { address, count, fill, h, number, remember } from "./dom.js";
+import { count, fill, h, number, remember } from "./dom.js";
 import { describeFact } from "./fact.js";
 import { drawGraph } from "./graph.js";
 import { drawTimeline } from "./timeline.js";
@@ -24,26 +24,22 @@ export async function mount(root) {
   const users = await knownUsers();
   return (given) => {
     const state = { user: users[0], as: "", ...given };
-    const switcher = h("div");
     const result = following(h("div"), "knowledge");
     function apply(values) {
-      const { user, q, as } = Object.assign(state, values);
+      const { user, q } = Object.assign(state, values);
       remember({ user, q });
-      const links = Object.entries(VIEWS).map(([view, title]) => [
-        title, address("facts", { user, q, as: view }), view === as,
-      ]);
-      fill(switcher, tabs("Facts", links));
       load(result, () => draw(state));
     }
     const contains = state.as !== "profile" &&
       field("Containing", search("q", state.q, "Any text"));
     const form = filters(apply, userField(state.user, users, "A user's id"), contains);
-    fill(root, h("h1", "Facts"), form, switcher, result);
+    fill(root, h("h1", "Facts"), form, tabs("Facts", "as", VIEWS, state.as), result);
     apply();
   };
 }
 
-async function draw({ user: named, q, as }) {
+async function draw(state) {
+  const { user: named, q, as } = state;
   const user = me.user_id ?? named;
   if (!user) return nothingStored("Name a user to see their facts");
   if (as === "profile") return profile(user);
@@ -61,7 +57,7 @@ async function draw({ user: named, q, as }) {
   }
   return [
     page.has_more && notices([`These are the newest ${number(facts.length)}. Filter for others.`]),
-    as === "graph" ? drawGraph(facts, `${user} ${q ?? ""}`) : drawTimeline(facts),
+    as === "graph" ? drawGraph(facts, `${user} ${q ?? ""}`, state) : drawTimeline(facts),
   ];
 }
 

@@ -1,7 +1,8 @@
 // Facts as edges between the things that they name.
 
-import { count, fill, h, number, shorten, svg, words } from "./dom.js";
+import { count, fill, h, number, remember, shorten, svg, words } from "./dom.js";
 import { describeFact, hasEnded, isFuture } from "./fact.js";
+import { folded } from "./text.js";
 import { choice, empty, field, notices } from "./widgets.js";
 import { zoomable } from "./zoom.js";
 
@@ -14,12 +15,12 @@ const ROUNDS = 200;
 // A small graph is not blown up to fill its box.
 const LEAST_WIDTH = 520;
 
-// Where the reader is in each graph, and what they chose. Both outlive a drawing.
+// Where the reader is in each graph, which outlives a drawing.
 const places = new Map();
 
 const isHub = (node) => node.facts.length > 2;
 
-export function drawGraph(facts, key) {
+export function drawGraph(facts, key, state) {
   const triples = facts.filter((fact) => fact.subject && fact.predicate && fact.object);
   if (!triples.length) {
     return empty("No links yet", "These facts name no subject and object. See the timeline.");
@@ -28,7 +29,7 @@ export function drawGraph(facts, key) {
   const place = places.get(key);
   const nodes = new Map();
   function nodeFor(name) {
-    const id = name.toLowerCase();
+    const id = folded(name).trim().replace(/\s+/g, " ").replace(/^the |[.!。]+$/g, "");
     if (!nodes.has(id)) nodes.set(id, { id, name, index: nodes.size, facts: [] });
     return nodes.get(id);
   }
@@ -43,7 +44,7 @@ export function drawGraph(facts, key) {
 
   const chosen = h("ul.card.rows", { "aria-live": "polite" });
   function select(part) {
-    place.chosen = part.id;
+    if (state.chosen !== part.id) remember({ chosen: (state.chosen = part.id) });
     picture.querySelector(".chosen")?.classList.remove("chosen");
     part.element?.classList.add("chosen");
     finder.value = nodes.has(part.id) ? part.id : "";
@@ -80,7 +81,7 @@ export function drawGraph(facts, key) {
     if (node) select(node);
     if (node?.element) goTo(node);
   });
-  const last = nodes.get(place.chosen) ?? edges.find((edge) => edge.id === place.chosen);
+  const last = nodes.get(state.chosen) ?? edges.find((edge) => edge.id === state.chosen);
   if (last) select(last);
   else fill(chosen, h("li.muted", "Choose a name or a link to see its facts and their sources."));
   return [

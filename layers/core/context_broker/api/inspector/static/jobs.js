@@ -74,5 +74,5 @@ const failedJob = (job, retry) =>
       retry && button(`Retry ${words(job.kind)}`, () => retry(job.kind), "button.end")),
     h("div.text", job.error),
     h("small", joined(job.tenant, job.subject, count(job.attempts, "attempt"),
-      job.next_try_at && `next try ${moment(job.next_try_at)}`)),
+      !job.dead && job.next_try_at && `next try ${moment(job.next_try_at)}`)),
   );

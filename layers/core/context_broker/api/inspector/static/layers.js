@@ -1,6 +1,6 @@
 // Drawing a window: its budget as a stacked bar, and each layer with its reasons.
 
-import { address, count, h, joined, number, place, words } from "./dom.js";
+import { address, count, h, joined, number, toMessage, words } from "./dom.js";
 import { drawSent } from "./exchanges.js";
 import { longText } from "./text.js";
 import { badge, disclosure } from "./widgets.js";
@@ -20,6 +20,7 @@ const LAYERS = new Map(
     semantic_messages: ["Recalled messages", "teal"],
     persistent: ["Worth keeping", "green"],
     knowledge_graph: ["Facts", "amber"],
+    documents: ["Documents", "orange"],
     lessons: ["Lessons", "pink"],
     tools: ["Brokered tools", "sky"],
   }),
@@ -106,8 +107,11 @@ function layerBody(context, name, conversation) {
   const { included, left_out: leftOut, message_layers: layers } = context.explanation;
   const messages = context.context_messages;
   const here = (decisions) => decisions.filter((each) => each.layer === name);
+  const used = included.flatMap((each) => each.ids);
   const draw = (decisions, tone) =>
-    h("ul.items", here(decisions).map((each) => item(each, messages, tone, conversation)));
+    h("ul.items", here(decisions).map(
+      (each) => item(each, messages, tone, source(each, conversation, used)),
+    ));
   const own = messages.filter((_, position) => layers[position] === name);
   const raw = () => h("pre", JSON.stringify(own, null, 2));
   return [
@@ -119,7 +123,23 @@ function layerBody(context, name, conversation) {
   ];
 }
 
-function item({ tokens, reason, details, text, positions }, messages, tone, conversation) {
+/** The address of a document, at one passage, with those among the `used` ids marked. */
+export function passageAddress(id, at, used) {
+  const own = used.filter((each) => each.startsWith(`${id}#`)).map((each) => each.split("#")[1]);
+  return address("documents", { id, at: String(at), used: own.join(" ") });
+}
+
+function source({ ids, details }, conversation, used) {
+  if (details.document_id) {
+    return h("a.end", { href: passageAddress(...ids[0].split("#"), used) }, "in its document");
+  }
+  const at = details.sequence_number ?? details.first_sequence;
+  const id = details.conversation_id ?? conversation;
+  const label = id === conversation ? "source" : "other conversation";
+  return at && h("a.end", toMessage({ id, at }), label);
+}
+
+function item({ tokens, reason, details, text, positions }, messages, tone, link) {
   const signals = Object.entries(details.signals ?? {}).filter(([, value]) => value);
   const why = joined(
     details.standing && "a standing request",
@@ -129,15 +149,10 @@ function item({ tokens, reason, details, text, positions }, messages, tone, conv
     details.hops && `${count(details.hops, "hop")} away in the graph`,
     tokens && count(tokens, "token"),
   );
-  const at = details.sequence_number ?? details.first_sequence;
-  const id = details.conversation_id ?? conversation;
-  const { q, user, window } = place().state;
-  const href = address("conversations", { q, user, id, at, window: id === conversation && window });
-  const source = id === conversation ? "source" : "other conversation";
   return h(
     "li",
     positions.length > 0 && drawSent(positions.map((position) => messages[position])),
     !positions.length && (text ? longText(text) : h("div.muted", span(details))),
-    h("small.line", badge(reason, tone), why, at && h("a.end", { href }, source)),
+    h("small.line", badge(reason, tone), why, link),
   );
 }

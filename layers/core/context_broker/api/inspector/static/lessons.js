@@ -1,7 +1,7 @@
 // Decision traces, and the rules, anti-patterns, skills and agents that guide later tasks.
 
 import { call, may } from "./api.js";
-import { address, day, fill, h, joined, remember, words } from "./dom.js";
+import { day, fill, h, joined, remember, words } from "./dom.js";
 import { longText } from "./text.js";
 import {
   badge, button, disclosure, empty, failure, field, filters, following, load, loading, paged,
@@ -22,13 +22,12 @@ const KINDS = {
 export function mount(root) {
   return ({ kind, q }) => {
     const isGuidance = Object.hasOwn(KINDS, kind);
-    const links = Object.entries(KINDS).map(([name, [title]]) => [
-      title, address("lessons", { kind: name }), name === kind,
-    ]);
+    const titles =
+      Object.fromEntries(Object.entries(KINDS).map(([name, [title]]) => [name, title]));
     fill(
       root,
       h("h1", "Lessons"),
-      tabs("Lessons", [["Decisions", address("lessons"), !isGuidance], ...links]),
+      tabs("Lessons", "kind", { "": "Decisions", ...titles }, isGuidance ? kind : ""),
       isGuidance ? following(loading(() => listed(kind)), "knowledge") : decisions(q),
     );
   };

@@ -1,7 +1,7 @@
 // A conversation's messages, paged in both directions, each marked with its place in a window.
 
 import { call, may } from "./api.js";
-import { address, fill, h, joined, moment, remember } from "./dom.js";
+import { changing, fill, h, joined, moment, remember, toMessage } from "./dom.js";
 import { drawExchange, exchangesOf } from "./exchanges.js";
 import { FORMS, reasonOf } from "./layers.js";
 import { chosenWindow, describeWindow, explained, windowsOf } from "./windows.js";
@@ -11,9 +11,10 @@ import {
 
 const PAGE = 50;
 const BEFORE_TARGET = 5;
-const GONE = "That message is no longer in this conversation. It was erased, or replaced by an edit.";
+const GONE =
+  "That message is no longer in this conversation. It was erased, or replaced by an edit.";
 
-export function messagesPane(state) {
+export function messagesPane(state, isProxied) {
   const { id, at, message: wanted } = state;
   const read = (bounds) => call("conv_get_history", { conversation_id: id, ...bounds });
   const words = state.mark?.split(" ") ?? [];
@@ -68,7 +69,13 @@ export function messagesPane(state) {
   }
   async function earlier() {
     await reachBack({ before_sequence: after + 1, limit: PAGE });
+    // The message that was first stays where it is on the screen.
+    const key = pane.querySelector(".transcript > li")?.dataset.key;
+    const top = () => pane.querySelector(`[data-key="${key}"]`)?.getBoundingClientRect().top;
+    const before = top();
     await load(pane, draw);
+    const holder = pane.closest(".pane");
+    (holder?.scrollHeight > holder?.clientHeight ? holder : window).scrollBy(0, top() - before);
   }
   async function later() {
     const { messages } = await read({ after_sequence: through, limit: PAGE });
@@ -86,7 +93,8 @@ export function messagesPane(state) {
     const isGone = (wanted || at) && !messages.some((each) => each.sequence_number === target);
     const hasEarlier = before && before.messages.length > 0;
     const frame = (message, name, ...content) =>
-      framed(message, name, message.sequence_number === target, placeOf(message), content);
+      framed(message, name, message.sequence_number === target, placeOf(message),
+        [content, message.role === "assistant" && isProxied() && why(message)]);
     const wordsIn = (message) => (message.sequence_number === target ? words : []);
     const drawn = exchangesOf(messages).map((each) => drawExchange(each, frame, wordsIn));
     return [
@@ -107,15 +115,18 @@ export function messagesPane(state) {
   return pane;
 }
 
+const why = ({ id }) =>
+  h("small.line", h("a", toMessage({ tab: "request", message: id }), "Why this reply?"));
+
 /** The control that chooses a window, and a function that gives a message's place in it. */
 async function placements(state, redraw) {
   const maySee = may("conv_search_context_windows") && may("conv_retrieve_context");
   const windows = maySee ? await windowsOf(state.id) : [];
   const shown = chosenWindow(windows, state.window);
-  const toWindow = address("conversations", { ...state, tab: "window" });
   if (!shown) {
     const hint = h("p.muted.hint", "No window reads this conversation yet. ",
-      h("a", { href: toWindow }, "Try one"), ", and each message will be marked with its place.");
+      h("a", changing({ tab: "window" }), "Try one"),
+      ", and each message will be marked with its place.");
     return [maySee && may("conv_create_context_window") && hint, () => null];
   }
   function apply({ window }) {
@@ -123,8 +134,9 @@ async function placements(state, redraw) {
     redraw();
   }
   const options = windows.map((each) => [each.id, describeWindow(each)]);
-  const picker =
-    filters(apply, field("Marked for the window", choice("window", options, shown.id)));
+  const label =
+    ["Marked for the window", state.query && [", with the query ", h("b", state.query)]];
+  const picker = filters(apply, field(label, choice("window", options, shown.id)));
   let places;
   try {
     places = (await explained(shown.id, { query: state.query })).explanation.placements;

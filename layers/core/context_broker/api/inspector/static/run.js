@@ -1,11 +1,10 @@
 // A run, step by step: the window's size and cost beside those of the whole history.
 
-import { call, may } from "./api.js";
-import { address, count, h, number, remember, svg } from "./dom.js";
-import { chosenWindow, describeWindow, windowsOf } from "./windows.js";
-import {
-  choice, disclosure, empty, field, filters, following, load, loading, notices, row, table,
-} from "./widgets.js";
+import { call, conversationOf } from "./api.js";
+import { count, h, number, svg, toMessage } from "./dom.js";
+import { plotFrame } from "./plot.js";
+import { disclosure, empty, loading, notices, row, table } from "./widgets.js";
+import { workbench } from "./workbench.js";
 
 const STEPS = 200;
 const HEADINGS = ["Step", "After message", "Window", "Whole history", "Window's cost",
@@ -14,31 +13,16 @@ const DEARER = "Here the window costs more than the whole history. Any memory th
   "paid for, and each change to its earlier part misses the prompt cache. The saving comes when " +
   "a run grows to many times the budget.";
 
-export const runPane = (state) =>
-  loading(async () => {
-    const windows = await windowsOf(state.id);
-    const shown = chosenWindow(windows, state.window);
-    if (!shown) {
-      return empty("No windows yet", may("conv_create_context_window")
-        ? "Make one in the Window tab."
-        : "This key cannot make one. Use an agent's or an admin's key.");
-    }
-    const result = following(h("div"), "conversations");
-    function apply({ window }) {
-      if (result.isConnected) remember({ window });
-      let drawnFor;
-      load(result, async () => {
-        // A replay is much work, so another conversation's change does not repeat it.
-        const record = JSON.stringify(await call("conv_search", { conversation_id: state.id }));
-        const content = record === drawnFor ? [...result.children] : await replay(state.id, window);
-        drawnFor = record;
-        return content;
-      });
-    }
-    apply({ window: shown.id });
-    const options = windows.map((each) => [each.id, describeWindow(each)]);
-    return [filters(apply, field("Window", choice("window", options, shown.id))), result];
-  });
+export function runPane(state) {
+  let drawn = {};
+  async function draw(window) {
+    // A replay is much work, so another conversation's change does not repeat it.
+    const subject = JSON.stringify([window, await conversationOf(state.id)]);
+    if (subject !== drawn.subject) drawn = { subject, content: await replay(state.id, window) };
+    return drawn.content;
+  }
+  return loading(() => workbench(state, draw, { takesQuery: false }));
+}
 
 async function replay(id, window) {
   const asked = { context_window_id: window, replay_steps: STEPS, peek: true };
@@ -50,8 +34,7 @@ async function replay(id, window) {
   const line = (step, index) =>
     row(
       String(index + 1),
-      h("a", { href: address("conversations", { id, window, at: step.sequence_number }) },
-        `#${step.sequence_number}`),
+      h("a", toMessage({ at: step.sequence_number }), `#${step.sequence_number}`),
       ...[step.tokens, step.history_tokens, step.cost, step.history_cost].map(number),
       step.compacted && "yes",
     );
@@ -74,27 +57,15 @@ async function replay(id, window) {
   ];
 }
 
-/** The labels are HTML around a stretched drawing, so that they stay legible at any width. */
 function plot(title, steps, own, whole) {
-  const most = Math.max(...steps.flatMap((step) => [step[own], step[whole]]));
-  const unit = 10 ** Math.floor(Math.log10(most)) / 2;
-  const top = Math.ceil(most / unit) * unit;
+  const values = steps.flatMap((step) => [step[own], step[whole]]);
+  const { top, framed } = plotFrame(title, values, number, ["step 1", `step ${steps.length}`]);
   const x = (index) => (100 * index) / (steps.length - 1);
   const points = (name) => steps.map((step, n) => `${x(n)},${100 - (100 * step[name]) / top}`);
   const upright = (n) => ({ x1: x(n), x2: x(n), y1: 0, y2: 100 });
-  const drawing = svg(
-    "svg",
-    { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": title },
-    [0, 50, 100].map((y) => svg("line.grid", { x1: 0, x2: 100, y1: y, y2: y })),
+  return framed(
     steps.map((step, n) => step.compacted && svg("line.compaction", upright(n))),
     svg("polyline.whole", { points: points(whole).join(" ") }),
     svg("polyline.own", { points: points(own).join(" ") }),
-  );
-  return h(
-    "figure.card.plot",
-    h("figcaption", title),
-    h("small.scale", [top, top / 2, 0].map((value) => h("span", number(value)))),
-    drawing,
-    h("small.axis", h("span", "step 1"), h("span", `step ${steps.length}`)),
   );
 }

@@ -1,7 +1,10 @@
 // The parts that several views share: loading, paging, forms, notices and tables.
 
-import { me } from "./api.js";
-import { fill, h } from "./dom.js";
+import { identify, me } from "./api.js";
+import { changing, fill, h, shorten } from "./dom.js";
+
+// The broker cuts a title that it takes from a message to this many characters.
+const TITLE_CHARS = 60;
 
 const latest = new WeakMap();
 // The keys of open disclosures, and the pages of each list, so that drawing again keeps them.
@@ -57,8 +60,20 @@ export function loading(produce, name = "div") {
 
 export function failure(error, again) {
   const mayPass = again && ![403, 404].includes(error.status);
-  return h("p.notice.bad", { role: "alert" }, error.message, mayPass && button("Try again", again));
+  const retry = error.needsReload ? () => identify().then(() => location.reload(), again) : again;
+  return h("p.notice.bad", { role: "alert" }, error.message, mayPass && button("Try again", retry));
 }
+
+export function titleOf({ id, title, name }) {
+  const wasCut = [...(title ?? "")].length === TITLE_CHARS;
+  const shown = wasCut ? shorten(title, title.length - 1) : title;
+  return shown || name || `Untitled ${id.slice(0, 8)}`;
+}
+
+/** Pairs of a figure and what it is. */
+export const figures = (pairs) =>
+  h("div.figures",
+    pairs.map(([value, label]) => h("p.card", h("strong", value), h("small", label))));
 
 export const button = (label, onclick, name = "button") =>
   h(name, { type: "button", onclick }, label);
@@ -155,14 +170,44 @@ export function userField(value, users, placeholder) {
   return field("User", [input, h("datalist", { id: "users" }, suggestions)]);
 }
 
-export const tabs = (label, links) =>
+/** Each tab sets `key` in the address to its name in `titles`. */
+export const tabs = (label, key, titles, current) =>
   h(
     "nav.tabs",
     { "aria-label": label },
-    links.map(([text, href, isCurrent]) =>
-      h("a", { href, "aria-current": isCurrent && "page", "data-focus": text }, text),
-    ),
+    Object.entries(titles).map(([name, title]) => {
+      const marks = { "aria-current": name === current && "page", "data-focus": title };
+      return h("a", { ...changing({ [key]: name }), ...marks }, title);
+    }),
   );
+
+/** A dialog that stays open, with the reason, if `act` fails. */
+export function ask(title, content, verb, act) {
+  const problem = h("div");
+  const confirm = h(verb === "Delete" ? "button.primary.danger" : "button.primary", verb);
+  async function onsubmit(event) {
+    event.preventDefault();
+    confirm.disabled = true;
+    try {
+      await act();
+      dialog.close();
+      await reload("knowledge");
+    } catch (error) {
+      fill(problem, failure(error));
+    }
+    confirm.disabled = false;
+  }
+  const cancel =
+    button(verb === "Delete" ? "Keep it" : "Cancel", () => dialog.close(), "button.end");
+  const dialog = h(
+    "dialog.card",
+    { "aria-label": title, onclose: () => dialog.remove() },
+    h("form", { onsubmit, autocomplete: "off" }, h("h2", title), content, problem,
+      h("div.line", cancel, confirm)),
+  );
+  document.body.append(dialog);
+  dialog.showModal();
+}
 
 /** Its content is made when it is first opened. `key` names it from one drawing to the next. */
 export function disclosure(name, key, summary, produce) {

@@ -1,25 +1,41 @@
 // The controls that choose a conversation's window, and fetching the one that they name.
 
 import { call, may, me } from "./api.js";
-import { fill, h, number, remember } from "./dom.js";
+import { fill, h, number, place, remember } from "./dom.js";
 import { drawWindow } from "./layers.js";
 import { PARTICIPANT, chosenWindow, describeWindow, explained, windowsOf } from "./windows.js";
 import {
-  choice, empty, field, filters, following, load, loading, notices, search,
+  button, choice, empty, field, filters, following, load, loading, notices, search,
 } from "./widgets.js";
 
 // A window is stored once it is made, so there are few to choose from.
 const BUDGETS = [500, 1000, 2000, 4000, 8000, 16000, 32000, 64000, 128000];
-const FIRST = { build_type: "knowledge-enriched", max_token_budget: 4000 };
+const FOR_A_CHAT = ["knowledge-enriched", 4000];
+const FOR_A_RUN = ["agent", 8000];
+const LATEST_MESSAGES = 50;
 const READ_ONLY = "This key cannot make windows, so it shows those that exist.";
 
 const nearestStep = (budget) =>
   BUDGETS.reduce((best, step) => (Math.abs(step - budget) < Math.abs(best - budget) ? step : best));
 
-export const windowPane = (state) => loading(() => workbench(state));
+export const windowPane = (state) =>
+  loading(() => workbench(state, async (window, query) => {
+    const context = await explained(window, { query });
+    return [
+      context.warnings.length > 0 && notices([context.warnings.join(" ")]),
+      drawWindow(context, state.id),
+    ];
+  }));
 
-async function workbench(state) {
-  const windows = await windowsOf(state.id);
+async function callsTools(id) {
+  const asked = { conversation_id: id, limit: LATEST_MESSAGES };
+  const { messages } = may("conv_get_history") ? await call("conv_get_history", asked) : {};
+  return messages?.some((each) => each.tool_calls?.length);
+}
+
+/** `draw` is given the chosen window's id, and the query for recall if it `takesQuery`. */
+export async function workbench(state, draw, { takesQuery = true } = {}) {
+  const [windows, isRun] = await Promise.all([windowsOf(state.id), callsTools(state.id)]);
   const mayCreate = may("conv_create_context_window");
 
   async function obtain(buildType, budget) {
@@ -30,9 +46,12 @@ async function workbench(state) {
     return made;
   }
 
-  let shown =
-    chosenWindow(windows, state.window) ??
-    (mayCreate && (await obtain(FIRST.build_type, FIRST.max_token_budget)));
+  let shown = chosenWindow(windows, state.window);
+  const suitsARun = () => shown?.build_type === FOR_A_RUN[0];
+  const wasOnlyTried = shown?.participant_id === PARTICIPANT && shown.id !== state.window;
+  if (mayCreate && (!shown || (isRun && wasOnlyTried && !suitsARun()))) {
+    shown = await obtain(...(isRun ? FOR_A_RUN : FOR_A_CHAT));
+  }
   if (!shown) {
     return empty("No windows yet", "This key cannot make one. Use an agent's or an admin's key.");
   }
@@ -59,7 +78,15 @@ async function workbench(state) {
     slider.value = BUDGETS.indexOf(nearestStep(shown.max_token_budget));
     showBudget(shown.max_token_budget);
     buildType.disabled = slider.disabled = !mayCreate;
-    fill(note, !mayCreate && notices([READ_ONLY]));
+    const offer = isRun && !suitsARun() && h("p.notice",
+      "This conversation calls tools, and the build type agent is made for such runs.",
+      button("Try agent", tryAgent));
+    fill(note, mayCreate ? offer : notices([READ_ONLY]));
+  }
+  function tryAgent() {
+    [buildType.value] = FOR_A_RUN;
+    isChanged = true;
+    refresh();
   }
   const refresh = () =>
     load(result, async (isCurrent) => {
@@ -72,14 +99,11 @@ async function workbench(state) {
         [shown, isChanged] = [made, false];
         showControls();
       }
-      if (result.isConnected) remember({ window: shown.id, query: query.value });
-      const context = await explained(shown.id, { query: query.value.trim() });
-      return [
-        context.warnings.length > 0 && notices([context.warnings.join(" ")]),
-        drawWindow(context, state.id),
-      ];
+      if (place().state.id === state.id) remember({ window: shown.id });
+      return draw(shown.id, query.value.trim());
     });
 
+  query.addEventListener("input", () => remember({ query: query.value }));
   picker.addEventListener("input", () => {
     [shown, isChanged] = [windows.find((each) => each.id === picker.value), false];
     showControls();
@@ -97,7 +121,7 @@ async function workbench(state) {
     field("Window", picker),
     field("Build type", buildType),
     field(["Budget ", budgetLabel], slider),
-    field("Query for recall", query),
+    takesQuery && field("Query for recall", query),
   );
   return [form, note, result];
 }
