@@ -71,7 +71,7 @@ def require_tool(services: Services, name: str, arguments: Any, caller: Caller) 
     try:
         services.catalog.require_tool(name)
     except NotFound as error:
-        _audit(services, Target(OWN_SERVER, name, arguments), caller, error.type)
+        audit(services, Target(OWN_SERVER, name, arguments), caller, error.type)
         raise
 
 
@@ -102,7 +102,7 @@ def run_tool(services: Services, tool: Tool, arguments: Any, caller: Caller) -> 
         services.meter.observe(caller.tenant, "tool_seconds", seconds, tool=name)
         brokered = tool.target(arguments, services) if tool.target else None
         call = brokered or Target(OWN_SERVER, name, arguments)
-        _audit(services, call, caller, outcome, reply, seconds)
+        audit(services, call, caller, outcome, reply, seconds)
         level = logging.INFO if settings.tuning.verbose_logging else logging.DEBUG
         log.log(
             level, "%s: %s in %.1f ms (%s)", name, outcome, seconds * 1e3, caller.correlation_id
@@ -124,7 +124,7 @@ def _text(request: Input, result: Output) -> str:
     return result.as_text(most)
 
 
-def _audit(
+def audit(
     services: Services,
     call: Target,
     caller: Caller,

@@ -21,6 +21,15 @@ PREFIX = "cb_"
 # For so long after it was last checked, a key works while the database is away.
 TRUSTED_SECONDS = 300
 UNKNOWN = "The key is unknown or revoked. An admin can make one with key_create."
+EXPIRED = "The key has expired. An admin can make another with key_create."
+
+
+class KeyEnded(Unauthenticated):
+    """The key was revoked or has expired, so it is known whose it was."""
+
+    def __init__(self, message: str, caller: Caller, outcome: str) -> None:
+        super().__init__(message)
+        self.caller, self.outcome = caller, outcome
 
 
 def generate() -> str:
@@ -82,14 +91,17 @@ def identify(db: Database, key: str, operator_key: str | None) -> Caller:
         if not rows:
             known.pop(name, None)
             raise Unauthenticated(UNKNOWN)
-        [(tenant, role, user, agent, project, id_, expires_at)] = rows
+        [(tenant, role, user, agent, project, id_, expires_at, revoked_at)] = rows
         caller = Caller(
             tenant, role, user, agent, project, credential=id_, key_id=id_, key_project=project
         )
+        if revoked_at:
+            known.pop(name, None)
+            raise KeyEnded(UNKNOWN, caller, "key_revoked")
         note_one(db)
         found = known[name] = _Verified(caller, expires_at, time.time())
     if found.expires_at and found.expires_at <= datetime.now(UTC):
-        raise Unauthenticated("The key has expired. An admin can make another with key_create.")
+        raise KeyEnded(EXPIRED, found.caller, "key_expired")
     return replace(found.caller, is_its_user=found.caller.user is not None)
 
 

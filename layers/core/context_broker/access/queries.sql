@@ -10,8 +10,8 @@ RETURNING id, tenant, prefix, role, name, agent, user_id, project, created_at, e
 
 -- name: find_key
 -- The one query without a tenant: this is where the tenant comes from.
-SELECT tenant, role, user_id, agent, project, id::text, expires_at
-FROM keys WHERE digest = %(digest)s AND revoked_at IS NULL;
+SELECT tenant, role, user_id, agent, project, id::text, expires_at, revoked_at
+FROM keys WHERE digest = %(digest)s;
 
 -- name: list_keys
 SELECT id, tenant, prefix, role, name, agent, user_id, project, created_at, expires_at, revoked_at

@@ -73,7 +73,8 @@ def create_app(services: Services, gate: Gate, run_tool: ToolRunner) -> FastAPI:
     health_threads = CapacityLimiter(HEALTH_THREADS)
 
     async def receive_call(request: Request) -> _Call:
-        admit = partial(gate.admit, request.headers, correlation_id=request.state.correlation_id)
+        id_, path = request.state.correlation_id, request.scope["path"]
+        admit = partial(gate.admit, request.headers, correlation_id=id_, path=path)
         return _Call(await read_body(request), admit)
 
     received = Depends(receive_call)

@@ -112,6 +112,7 @@ class ChatRoutes:
                         request.headers,
                         keyless_role=OPERATOR,
                         correlation_id=correlation_id,
+                        path=request.scope["path"],
                         placeholder_keys=True,
                         counted=False,
                     )

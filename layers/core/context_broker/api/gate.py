@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from starlette.datastructures import Headers
 
-from context_broker.access import keys, rates, sign_in
+from context_broker.access import calls, keys, rates, sign_in
+from context_broker.access.audit import OWN_SERVER
 from context_broker.access.settings import names_loopback
 from context_broker.api.protected_resource import challenge
 from context_broker.api.settings import ApiSettings
@@ -14,6 +15,7 @@ from context_broker.core import limits
 from context_broker.core.caller import DEFAULT_TENANT, Caller, narrow, person
 from context_broker.core.errors import Forbidden, InvalidInput, Unauthenticated
 from context_broker.core.services import Services
+from context_broker.core.tool import Target
 from context_broker.db.database import Database
 
 # It leaves the usual headers free for a provider's key.
@@ -45,6 +47,7 @@ class Gate:
         *,
         keyless_role: str,
         correlation_id: str,
+        path: str = "",
         placeholder_keys: bool = False,
         counted: bool = True,
     ) -> Caller:
@@ -61,6 +64,10 @@ class Gate:
         try:
             caller = self._keyless(headers, keyless_role) if key is None else self.identify(key, db)
         except (Unauthenticated, sign_in.MissingScope) as error:
+            if isinstance(error, keys.KeyEnded):
+                tried = Target(OWN_SERVER, path.removeprefix("/v1/tools/"), {})
+                holder = replace(error.caller, correlation_id=correlation_id)
+                calls.audit(self.services, tried, holder, error.outcome)
             if (settings := ApiSettings.of(self.services).sign_in).issuer:
                 error.challenge = challenge(settings, error, had_credential=bool(key))
             raise
