@@ -38,7 +38,8 @@ def tenant(sized, broker, request):
 
 def test_any_turn_shows_its_memory_and_cost_and_a_click_forgets_a_line(page, tenant, memory):
     tenant.call("knowledge_add", user_id="ana", content="Ana is allergic to sesame.", pinned=True)
-    tenant.conversation(said(KAYAK), user_id="ana", title="Boats")
+    told = f"{KAYAK} The spare door code for the workshop is 4471."
+    boats = tenant.conversation(said(told), user_id="ana", title="Boats")
     memory.broker.settle()
     app = App(tenant, "chat")
     app.history = said("Be brief.", role="system")
@@ -62,10 +63,10 @@ def test_any_turn_shows_its_memory_and_cost_and_a_click_forgets_a_line(page, ten
 
     for lines in (new, older):
         lines.get_by_role("button", name="Forget").click()
-        if lines is new:
-            page.get_by_role("dialog").get_by_role("button", name="Delete").click()
         expect(lines).to_contain_text("forgotten")
     assert memory.added("Where is my kayak stored?", by=tenant) == ""
+    assert "4471" in memory.added("What is the door code for the workshop?", by=tenant)
+    assert [each["content"] for each in tenant.history(boats)] == [told]
     page.get_by_role("link", name="← Earlier").click()
     expect(page.locator(".pane .transcript > li").first).to_contain_text("Hello.")
     expect(page.locator(".pane")).not_to_contain_text("sesame")

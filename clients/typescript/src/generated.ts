@@ -1813,6 +1813,8 @@ export type ConvDeleteInput = {
   conversation_id: string;
   /** Erase only these. */
   message_ids?: ReadonlyArray<string> | null | undefined;
+  /** Forget only these sentences of one message. Its history keeps them. */
+  quote?: string | null | undefined;
 };
 
 export type ConvDeleteResult = {

@@ -970,11 +970,13 @@ class AsyncTools(ABC):
         *,
         conversation_id: str | UUID,
         message_ids: Sequence[str | UUID] | None = None,
+        quote: str | None = None,
     ) -> models.Erased:
         """Erase a conversation, or some of its messages, with every summary and fact made from
         them.
 
         message_ids: Erase only these.
+        quote: Forget only these sentences of one message. Its history keeps them.
         """
         return await self._run(models.Erased, "conv_delete", locals())
 

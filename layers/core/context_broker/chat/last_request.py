@@ -15,6 +15,7 @@ from context_broker.chat.erasure import SQL
 from context_broker.chat.path import Path
 from context_broker.chat.records import Earlier, holds
 from context_broker.conversations.records import get_conversation
+from context_broker.core import limits
 from context_broker.core.caller import Access, Caller
 from context_broker.core.errors import InvalidInput
 from context_broker.core.fields import ConversationId, Input, Name, Output
@@ -155,6 +156,8 @@ def _memory(
         if (origin := origins.get(id_)) and (text := text or origin.get("text")):
             space = membership.space_of(origin["owner"] or "")
             whose = {"space": space, "user_id": None if space else origin["owner"]}
+            if origin["kind"] == "message":
+                origin["forget_arguments"]["quote"] = str(text)[: limits.QUERY_CHARS]
             line = {"text": text, "passage": passage, "is_new": is_new}
             yield MemoryLine.model_validate(origin | whose | line)
 

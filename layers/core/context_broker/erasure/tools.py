@@ -2,17 +2,18 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 from uuid import UUID
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from context_broker.conversations import forgetting
 from context_broker.conversations.erasure import Erasure, Excerpt
 from context_broker.conversations.records import missing_conversation
 from context_broker.core import limits
 from context_broker.core.caller import Access, Caller
 from context_broker.core.errors import NotFound
-from context_broker.core.fields import ConversationId, Input, Name, Output
+from context_broker.core.fields import ConversationId, Input, Name, Output, Query
 from context_broker.core.services import Services
 from context_broker.core.tool import Need, tool
 from context_broker.db.database import Session
@@ -30,10 +31,20 @@ class Erased(Output):
 
 
 class DeleteConversation(Input):
+    for_programs = ("quote",)
     conversation_id: ConversationId
     message_ids: list[UUID] | None = Field(
         None, min_length=1, max_length=limits.HISTORY_MESSAGES, description="Erase only these."
     )
+    quote: Query | None = Field(
+        None, description="Forget only these sentences of one message. Its history keeps them."
+    )
+
+    @model_validator(mode="after")
+    def _quotes_one_message(self) -> Self:
+        if self.quote is not None and not (self.quote.strip() and len(self.message_ids or ()) == 1):
+            raise ValueError("quote: give some words, and their one message in message_ids")
+        return self
 
 
 @tool(access=Access.WRITE, toolsets=["conversations"], needs=[Need.QUEUES], destructive=True)
@@ -44,8 +55,14 @@ def conv_delete(request: DeleteConversation, caller: Caller, services: Services)
         if not tx.rows(SQL["lock_conversation"], {"id": id_}):
             raise missing_conversation(id_)
         whole, excerpts = ([], [_with_versions(tx, id_, wanted)]) if wanted else ([id_], [])
-        counts = _for_good(Erasure(tx, services, caller.correlation_id, whole, excerpts))
-    return Erased(**counts)
+        if not (wanted and request.quote):
+            erasure = Erasure(tx, services, caller.correlation_id, whole, excerpts)
+            return Erased(**_for_good(erasure))
+        said = forgetting.sentences_of(request.quote)
+        claims = [forgetting.Forgetting(wanted[0], "claim", each, each) for each in said]
+        forgetting.request(tx, services, [each for each in claims if each.sought] or claims)
+    forgetting.carry_out(services, caller.tenant)
+    return Erased()
 
 
 class _Turn(NamedTuple):

@@ -144,7 +144,7 @@ function memoryLine(line, source, whenForgotten) {
     fill(problem);
   }
   // More would go than this line of this user's.
-  const asksFirst = space || kind !== "fact";
+  const asksFirst = space || !["fact", "message"].includes(kind);
   const warning =
     `The whole ${words(kind)} is erased, for everyone who has it. This cannot be undone.`;
   const control = asksFirst
