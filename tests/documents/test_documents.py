@@ -151,3 +151,13 @@ def test_the_client_pages_through_documents_and_through_passages(broker):
         for asked in ({}, {"query": "garage"}):
             pages = client.paginate(client.doc_search, limit=2, **asked)
             assert sorted(each.name for each in pages) == ["a", "b", "c"]
+
+
+def test_a_passage_that_bears_on_the_turn_brings_no_others_with_it(broker):
+    broker.configure(embeddings={"provider": "local"})
+    leave = "# Leave\nEach parent gets 120 days of paid parental leave.\n"
+    put(broker, leave + "# Expenses\nSend receipts within a month. Trains are second class.\n")
+    broker.settle()
+    chat = broker.conversation(said("How much leave do I get for the baby?"), user_id="ana")
+    window = str(broker.retrieve(broker.window(chat, "knowledge-enriched", 4_000)))
+    assert "120 days" in window and "receipts" not in window

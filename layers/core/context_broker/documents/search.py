@@ -24,6 +24,8 @@ from context_broker.search.settings import SearchSettings
 # What the question before counts for, in the order of a follow-up's passages.
 EARLIER_SHARE = 1 / 3
 DEPTH = 30
+# Beside a passage that reaches the floor, another needs this share of it.
+OF_THE_FLOOR = 0.7
 PLAINLY_RELATED = 0.55
 # Under this similarity, a word in common is chance: "See you!" and "see the table below".
 UNRELATED = 0.22
@@ -99,7 +101,7 @@ class Library:
             vectors={} if vectors is None else vectors,
         )
         ranking = rank(self.services, corpus, query, limit + DEPTH)
-        closest = _closest(ranking.hits, is_unasked)
+        closest, asked = _closest(ranking.hits, is_unasked), least
         before = rank(self.services, corpus, earlier, DEPTH).hits if closest >= least else []
         if (
             is_unasked
@@ -109,12 +111,13 @@ class Library:
             least = max(least, PLAINLY_RELATED)
         if closest < least:
             return [], ranking.warnings
-        # A window cuts by score, since a follow-up's passage may be far from its own few words.
-        scores = {
-            h.key: h.score for h in ranking.hits if is_unasked or _closest([h], False) >= least
-        }
-        for hit in before:
-            scores[hit.key] = scores.get(hit.key, 0) + EARLIER_SHARE * hit.score
+        # A follow-up's passage may be far from its own few words, but not from both turns.
+        near = asked * OF_THE_FLOOR if is_unasked else asked
+        wanted = {hit.key for hit in (*ranking.hits, *before) if _closest([hit], False) >= near}
+        scores = dict.fromkeys(wanted, 0.0)
+        for share, hits in ((1, ranking.hits), (EARLIER_SHARE, before)):
+            for hit in (each for each in hits if each.key in wanted):
+                scores[hit.key] += share * hit.score
         keys = sorted(scores, key=scores.__getitem__, reverse=True)[:limit]
         with self.services.db.connect(self.scope) as session:
             best = {"keys": keys, "scores": [scores[key] for key in keys]}
