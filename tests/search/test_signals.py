@@ -66,6 +66,16 @@ def test_a_crowded_week_does_not_hide_the_day_that_a_query_names(broker):
     assert broker.search("2023-07-09")[0] == "Went hiking"
 
 
+def test_a_weak_match_is_found_however_much_was_said_after_it_in_the_named_month(broker):
+    ranking = {"exact_scan_limit": 20, "date_boost": 30}
+    broker.configure(ranking=ranking, tuning={"search_candidate_limit": 20})
+    wanted = said("We did some hiking up the long hill", created_at="2023-07-02T10:00:00Z")
+    later = [message | {"created_at": "2023-07-20"} for message in chatter(900, 4_000)]
+    broker.conversation(said(*(f"hiking x{n}" for n in range(100))))
+    broker.conversation([*wanted, *later])
+    assert broker.search("hiking in July 2023")[0] == wanted[0]["content"]
+
+
 def test_a_large_scope_finds_each_of_two_days_whose_weeks_overlap(broker):
     broker.configure(ranking={"exact_scan_limit": 20, "date_boost": 30})
     between = [message | {"created_at": "2023-07-11"} for message in chatter(900, 4_000)]

@@ -1,6 +1,6 @@
 """Reading the passages worth scoring: all of a small corpus, or the likely ones of a large one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, pairwise
@@ -13,7 +13,7 @@ from context_broker.db.database import Session
 from context_broker.search.corpus import Corpus, int_array
 from context_broker.search.dates import DAYS_AFTER, DAYS_BEFORE, Period
 from context_broker.search.index import EMBEDDED_PARTS, SQL
-from context_broker.search.keywords import LOW_HALF, Keys, Matches, Scores, occurrences
+from context_broker.search.keywords import LOW_HALF, Keys, Matches, Scores, among, occurrences
 from context_broker.search.meaning import Meaning
 from context_broker.search.settings import SearchSettings
 
@@ -26,8 +26,13 @@ SAMPLE = 200
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 # Filters are applied after keyword candidates are chosen, so a selective corpus takes more.
 FILTERED_OVERSAMPLING = 10
+# Of the passages in a query's dates, so many are ranked by keyword, which reads only their keys.
+MOST_DATED = 20_000
+# The first of those are scored whatever their words: this many for each other kind's candidate.
+DATED_OVERSAMPLING = 10
 # HNSW walks every tenant's vectors. For a corpus with less of them than this, a scan is faster.
 LEAST_SHARE_FOR_HNSW = 0.01
+NO_KEYS = np.empty(0, np.int64)
 DAY = 86_400
 # PostgreSQL counts microseconds from the year 2000.
 EPOCH_SECONDS = 946_684_800
@@ -63,6 +68,12 @@ def _stretches(periods: Sequence[Period]) -> list[Period]:
         return [each for each in pieces if any(start <= each.start < end for start, end in wholes)]
 
     return list(dict.fromkeys([*inside(periods), *inside(widened)]))
+
+
+def _best(documents: Keys, scores: Scores, count: int) -> Keys:
+    least = np.partition(scores, -count)[-count] if len(scores) > count else 0
+    ahead = np.flatnonzero(scores >= least)
+    return documents[ahead[np.argsort(-scores[ahead], kind="stable")[:count]]]
 
 
 class Spread(NamedTuple):
@@ -141,11 +152,18 @@ class Reader:
         limit = max(self.settings.tuning.search_candidate_limit, wanted)
         documents, scores = self.matches.by_passage()
         most = limit * (FILTERED_OVERSAMPLING if self.corpus.is_selective else 1)
-        least = np.partition(scores, -most)[-most] if len(scores) > most else 0
-        ahead = np.flatnonzero(scores >= least)
-        best = documents[ahead[np.argsort(-scores[ahead], kind="stable")[:most]]]
         sample = self._sample()
-        likely = np.concatenate([best, self._nearest(limit), *self._named(limit)])
+        dated = self._dated()
+        in_dates = among(documents, dated) if len(dated) else NO_KEYS
+        likely = np.concatenate(
+            [
+                _best(documents, scores, most),
+                _best(documents[in_dates], scores[in_dates], limit),
+                dated[: DATED_OVERSAMPLING * limit],
+                self._nearest(limit),
+                self._named(limit),
+            ]
+        )
         reach = 0 if self.corpus.standalone else REACH
         around = likely[:, None] + np.arange(-reach, reach + 1)
         around = around[(around >> 32) == (likely[:, None] >> 32)]
@@ -161,14 +179,15 @@ class Reader:
 
     @cached_property
     def query(self) -> dict[str, Any]:
-        return self.meaning.parameters() | {"named": self.matches.parsed.speakers}
+        named = {"named": self.matches.parsed.speakers}
+        return self.corpus.parameters() | self.meaning.parameters() | named
 
     @property
     def _in_corpus(self) -> str:
         return SQL["in_corpus"].format(filters=self.corpus.filters())
 
     def _rows(self, sql: str, parameters: dict[str, Any]) -> list[tuple[Any, ...]]:
-        return self.session.rows(sql, self.corpus.parameters() | self.query | parameters)
+        return self.session.rows(sql, self.query | parameters)
 
     def _is_small(self) -> bool:
         limit = self.settings.ranking.exact_scan_limit
@@ -214,24 +233,28 @@ class Reader:
                 found = self._rows(sql, {"limit": limit})
         return np.array([key for (key,) in found], np.int64)
 
-    def _named(self, limit: int) -> Iterator[Keys]:
-        """The best of the named speakers and dates, whose boosts can lift a weak match far."""
+    def _dated(self) -> Keys:
+        """What was said in the query's dates, and then near them. Its boost can lift it far."""
+        if not (periods := self.matches.parsed.periods):
+            return NO_KEYS
+        starts, ends = map(list, zip(*_stretches(periods), strict=True))
+        dates = {"starts": starts, "ends": ends, "earliest": min(starts), "latest": max(ends)}
+        sql = SQL["in_periods"].format(filters=self.corpus.filters())
+        [(keys,)] = self._rows(sql, dates | {"limit": MOST_DATED})
+        return np.frombuffer(keys or b"", ">i8").astype(np.int64)
+
+    def _named(self, limit: int) -> Keys:
+        """The best of the named speakers, who have a boost too."""
         parsed = self.matches.parsed
+        rows = SQL["by_named"].format(filters=self.corpus.filters())
         most = {"limit": max(self.settings.ranking.exact_scan_limit, limit)}
-        pools = []
-        if parsed.speakers:
-            pools.append(self._read(SQL["by_named"].format(filters=self.corpus.filters()), most))
-        if parsed.periods:
-            starts, ends = map(list, zip(*_stretches(parsed.periods), strict=True))
-            rows = SQL["in_periods"].format(filters=self.corpus.filters())
-            dates = {"starts": starts, "ends": ends, "earliest": min(starts)}
-            pools.append(self._read(rows, most | dates))
-        for pool in filter(None, pools):
-            # Inside the dates comes first, then near them, then the rest.
-            steps = np.ceil(np.minimum(remoteness(pool.said_at, parsed.periods), 2))
-            by_keyword = np.lexsort((-pool.said_at, -pool.keyword))[:limit]
-            yield pool.documents[by_keyword[pool.keyword[by_keyword] > 0]]
-            yield pool.documents[np.lexsort((-pool.said_at, -pool.similarity, steps))[:limit]]
+        if not parsed.speakers or (pool := self._read(rows, most)) is None:
+            return NO_KEYS
+        # Inside the dates comes first, then near them, then the rest.
+        steps = np.ceil(np.minimum(remoteness(pool.said_at, parsed.periods), 2))
+        by_keyword = np.lexsort((-pool.said_at, -pool.keyword))[:limit]
+        by_meaning = np.lexsort((-pool.said_at, -pool.similarity, steps))[:limit]
+        return pool.documents[np.r_[by_keyword[pool.keyword[by_keyword] > 0], by_meaning]]
 
     def _read_documents(self, keys: Keys) -> Passages | None:
         breaks = np.flatnonzero(np.diff(keys) != 1) + 1
@@ -264,7 +287,7 @@ class Reader:
         np.maximum.at(nearest, sentences.rows, sentences.similarity)
         similarity = (similarity + nearest) / 2
 
-        matches, entries = self.matches, self.matches.within(documents)
+        matches, entries = self.matches, among(self.matches.documents, documents)
         places = np.searchsorted(documents, matches.documents[entries]) + matches.parts[entries]
         places = np.minimum(places, len(order) - 1)
         here = documents[places] == matches.documents[entries]

@@ -54,6 +54,14 @@ def occurrences(
     )
 
 
+def among(keys: Keys, wanted: Keys) -> Keys:
+    """The places of the keys that are wanted. A hash rules out nearly all the others."""
+    is_taken = np.zeros(SLOTS, bool)
+    is_taken[wanted % SLOTS] = True
+    likely = np.flatnonzero(is_taken[keys % SLOTS])
+    return likely[np.isin(keys[likely], wanted)]
+
+
 def holding_all(session: Session, collections: Iterable[int], terms: Collection[str]) -> list[int]:
     """The keys of the documents that have every one of the terms."""
     found = occurrences(session, collections, terms)
@@ -96,12 +104,6 @@ class Matches:
         documents[numbers] = self.documents
         matched = np.flatnonzero(totals > 0)
         return documents[matched], totals[matched]
-
-    def within(self, documents: Keys) -> Keys:
-        """The entries that may be those documents'. A hash rules out nearly all the others."""
-        is_taken = np.zeros(SLOTS, bool)
-        is_taken[documents % SLOTS] = True
-        return np.flatnonzero(is_taken[self.documents % SLOTS])
 
 
 def match(session: Session, corpus: Corpus, parsed: ParsedQuery, meaning: Meaning) -> Matches:

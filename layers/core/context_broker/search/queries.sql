@@ -243,26 +243,27 @@ LATERAL (
 ) AS latest;
 
 -- name: in_periods
--- In the order given, and the latest of each first, until there are enough. Each collection's dates
--- are looked up once, so that a period costs nothing in the many that lie outside it.
-(
-    WITH spans AS MATERIALIZED (
-        SELECT id, first, last FROM unnest(%(collections)s::bigint[]) AS id,
-        LATERAL (
-            SELECT said_at AS last FROM passages
-            WHERE collection = id AND said_at >= %(earliest)s ORDER BY said_at DESC LIMIT 1
-        ) AS newest,
-        LATERAL (
-            SELECT said_at AS first FROM passages
-            WHERE collection = id AND said_at >= %(earliest)s ORDER BY said_at LIMIT 1
-        ) AS oldest
-        ORDER BY id DESC
-    )
-    SELECT found.*
+-- Packed keys, in the order given and the latest of each period first, until there are enough. Each
+-- collection's dates are looked up once, so that a period costs nothing in the many outside it.
+WITH spans AS MATERIALIZED (
+    SELECT id, first, last FROM unnest(%(collections)s::bigint[]) AS id,
+    LATERAL (
+        SELECT said_at AS first FROM passages
+        WHERE collection = id AND said_at >= %(earliest)s AND said_at < %(latest)s
+        ORDER BY said_at LIMIT 1
+    ) AS oldest,
+    LATERAL (
+        SELECT said_at AS last FROM passages
+        WHERE collection = id AND said_at >= first ORDER BY said_at DESC LIMIT 1
+    ) AS newest
+    ORDER BY id DESC
+)
+SELECT string_agg(int8send(key), '') FROM (
+    SELECT key
     FROM unnest(%(starts)s::timestamptz[], %(ends)s::timestamptz[]) AS period(first, last),
     LATERAL (SELECT id FROM spans WHERE first < period.last AND last >= period.first OFFSET 0) span,
     LATERAL (
-        SELECT * FROM passages
+        SELECT collection << 32 | position AS key FROM passages
         WHERE collection = span.id AND said_at >= period.first AND said_at < period.last
           AND {filters}
         ORDER BY said_at DESC OFFSET 0
