@@ -139,13 +139,16 @@ class Reader:
     meaning: Meaning
 
     def read(self, wanted: int) -> Passages | None:
-        found = self._read(self._in_corpus, {}) if self._is_small() else self._likely(wanted)
-        time_terms = self.matches.parsed.time_terms
-        if found is None or self.corpus.standalone or not time_terms:
+        if not self._is_small():
+            return self._likely(wanted)
+        found = self._read(self._in_corpus, {})
+        return found and self._with_times(found, found.documents)
+
+    def _with_times(self, found: Passages, likely: Keys) -> Passages:
+        """Words of time are everywhere, so they are looked up only near the likely documents."""
+        if self.corpus.standalone or not (time_terms := self.matches.parsed.time_terms):
             return found
-        # These words are everywhere, so they are looked up only where there are candidates.
-        collections = dict.fromkeys((found.documents >> 32).tolist())
-        timed = occurrences(self.session, collections, time_terms).documents
+        timed = occurrences(self.session, np.unique(likely >> 32).tolist(), time_terms).documents
         return replace(found, says_when=np.isin(found.documents, timed))
 
     def _likely(self, wanted: int) -> Passages | None:
@@ -170,7 +173,7 @@ class Reader:
         if (found := self._read_documents(np.union1d(around, sample))) is None:
             return None
         return replace(
-            found,
+            self._with_times(found, likely),
             similarity_spread=Spread.of(found.similarity[np.isin(found.documents, sample)]),
             keyword_spread=Spread.of(
                 scores, max(self.corpus.collections.passages - len(scores), 0)
