@@ -207,6 +207,9 @@ class Reader:
 
     def _sample(self) -> Keys:
         """Spaced by the golden ratio, since an even step can meet the same turn of every chat."""
+        floor = self.corpus.floor
+        if self.meaning.vector is None and not (floor and min(floor.user, floor.assistant) <= 0):
+            return NO_KEYS  # It has no similarities to give, and nothing that could be a hit.
         ids = np.array(self.corpus.collections.ids, np.int64)
         sizes = np.array(self.corpus.collections.last_positions, np.int64) + 1
         ends = sizes.cumsum()
@@ -260,6 +263,8 @@ class Reader:
         return pool.documents[np.r_[by_keyword[pool.keyword[by_keyword] > 0], by_meaning]]
 
     def _read_documents(self, keys: Keys) -> Passages | None:
+        if not len(keys):
+            return None
         breaks = np.flatnonzero(np.diff(keys) != 1) + 1
         first, last = keys[np.r_[0, breaks]], keys[np.r_[breaks - 1, -1]]
         ranges = {"in": first >> 32, "from": first & LOW_HALF, "to": last & LOW_HALF}
