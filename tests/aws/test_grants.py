@@ -78,7 +78,7 @@ def test_every_call_that_a_function_makes_is_allowed(deployment, start, monkeypa
             schema = input_schema(CATALOG.tools[instance.wiring.tool])
             names = {
                 *schema.get("required", ()),
-                *{"conversation_id", "query", "user_id"} & {*schema["properties"]},
+                *{"conversation_id", "query", "user_id", "confirm"} & {*schema["properties"]},
                 *(
                     ["content"]
                     if instance.wiring.tool in ("knowledge_add", "import_fact", "doc_put")

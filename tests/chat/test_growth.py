@@ -264,7 +264,8 @@ def test_tools_and_instructions_that_came_as_items_outlive_every_compaction(
 def test_summaries_that_were_not_ready_join_a_later_turn_and_leave_the_past_alone(broker, provider):
     model, app = chatting(broker, provider, "messages", told=4_000)
     app.history = chatter(300)
-    app.say("So?")
+    with broker.workers_paused():
+        app.say("So?")
     broker.settle()
     for text in ("And?", "Well?"):
         app.say(text)

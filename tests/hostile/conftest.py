@@ -27,6 +27,11 @@ class World:
             names = [*names, "user_id"]
         if tool.name == "conv_get_history":
             names = [*names, "message_id"]
+        if tool.name == "chat_last_request":
+            names = [*names, "conversation_id"]
+        if tool.name == "tenant_erase":
+            self.broker.call("key_create", tenant=self.values["tenant"])
+            names = [*names, "confirm"]
         if tool.name in ("knowledge_add", "import_fact"):
             names = [*names, "content", *EDGE]
         if tool.name == "doc_put":

@@ -18,7 +18,7 @@ STEPS = {
     "maxItems": 1,
 }
 # These must name something that exists, whatever their length.
-CHOSEN = {"build_type", "cursor", "role", "kind", "server", "tool", "tenant"}
+CHOSEN = {"build_type", "cursor", "role", "kind", "server", "tool", "tenant", "confirm"}
 INDEXED = {
     "conv_create_conversation",
     "conv_store_message",
@@ -72,6 +72,8 @@ def test_a_value_at_a_bound_is_taken_and_one_past_it_is_refused_by_name(world, t
     for name, field in input_schema(tool)["properties"].items():
         for bound, at, past in edges(field, world.values):
             others = world.arguments(tool) | ({"user_id": None} if name == "space" else {})
+            if name == "quote":
+                others["message_ids"] = [world.values["message_id"]]
             refused = world.post(tool.name, others | {name: past})
             assert refused.status_code == 400, (name, bound, refused.text[:300])
             assert name in refused.json()["error"]["message"]

@@ -49,7 +49,7 @@ class Responses(Protocol):
         runs: list[tuple[str, list[Json]]] = []
         for place, item in enumerate(items):
             role = role_of(require_object(item, self.field, place))
-            if role not in ("system", "user", "assistant", "tool"):
+            if is_message(item) and role not in ("system", "user", "assistant"):
                 raise InvalidInput(
                     f"input[{place}].role: use user, assistant, system or developer."
                 )
