@@ -27,7 +27,7 @@ def row(name: str, small: list[float], large: list[float]) -> list[str]:
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=5, help="a process gets about half")
     parser.add_argument("--only", default="", help="the rows whose names hold this")
     options = parser.parse_args()
     times: defaultdict[str, list[list[float]]] = defaultdict(list)
@@ -43,16 +43,16 @@ def main() -> None:
         for size in SIZES:
             scene = Scene(broker, bare, size)
             broker.settle(LONG_SECONDS)
-            for rows in (
-                tools.rows(scene, ways),
-                processes.rows(scene, Path(scratch)),
-                chats.rows(scene, provider),
+            for rows, rounds in (
+                (tools.rows(scene, ways), options.rounds),
+                (processes.rows(scene, Path(scratch)), options.rounds // 2 + 1),
+                (chats.rows(scene, provider), options.rounds),
             ):
                 for name, sides in rows:
                     if options.only.lower() in name.lower():
-                        times[name].append(scene.medians(sides, options.rounds))
+                        times[name].append(scene.medians(sides, rounds))
                         print(f"{name}, {size.name}: {times[name][-1][1]:.1f} ms", file=sys.stderr)
-    title = f"Milliseconds on the small input/the large one, medians of {options.rounds}"
+    title = "Median milliseconds, on the small input/the large one"
     table(title, HEADER, [row(name, *sizes) for name, sizes in times.items()])
 
 

@@ -12,11 +12,14 @@ from typing import Any
 from benchmarks.interfaces.scene import WRITER, Scene, Timed
 from benchmarks.serving import COMMAND
 
-_POST = """
-import sys, http.client
-(server := http.client.HTTPConnection(sys.argv[1])).request(
-    "POST", sys.argv[2], sys.stdin.buffer.read(), {"content-type": "application/json"})
-assert server.getresponse().status == 200
+# An HTTP library would take longer to import than a whole hook does to run.
+_POST = r"""
+import socket, sys
+body, (port, route) = sys.stdin.buffer.read(), sys.argv[1:]
+head = f"POST {route} HTTP/1.0\r\ncontent-type: application/json\r\ncontent-length: {len(body)}"
+(server := socket.socket()).connect(("127.0.0.1", int(port)))
+server.sendall(head.encode() + b"\r\n\r\n" + body)
+assert server.makefile("rb").read().startswith(b"HTTP/1.1 200")
 """
 
 
@@ -38,8 +41,8 @@ class Shell:
         return self.run(shlex.join(map(str, [COMMAND, *words])))
 
     def bare(self, route: str, /, **arguments: Any) -> float:
-        server = self.scene.bare.url.removeprefix("http://")
-        words = [sys.executable, "-c", _POST, server, f"/v1/tools/{route}"]
+        port = self.scene.bare.url.rpartition(":")[2]
+        words = [sys.executable, "-c", _POST, port, f"/v1/tools/{route}"]
         return self.run(shlex.join(words), arguments)
 
     def hook(self, user: str) -> str:
