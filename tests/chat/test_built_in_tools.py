@@ -116,3 +116,9 @@ def test_a_program_stays_whole_around_the_calls_that_it_makes(broker):
         {"type": "program_output", "id": "po_1", "call_id": "p", "result": "1"},
     ]
     assert window_on(broker, items, 5_000) == items
+
+
+def test_a_result_that_is_written_as_a_message_is_refused_by_name(broker):
+    stored = {"conversation_id": broker.conversation(), "protocol": "responses"}
+    status, reason = broker.refusal("conv_store_messages", **stored, messages=[{"role": "tool"}])
+    assert status == 400 and "input[0].role" in reason

@@ -8,8 +8,8 @@ from context_broker.runtime.catalog import CATALOG
 
 # Multiplies the number of generated cases.
 EFFORT = int(os.environ.get("CONTEXT_BROKER_TEST_EFFORT", "1"))
-# Those that remove a planted record go last.
-TOOLS = sorted(CATALOG.tools.values(), key=lambda tool: tool.destructive)
+# Those that remove a planted record go last. A review needs its lesson as it was first learnt.
+TOOLS = sorted(CATALOG.tools.values(), key=lambda t: (t.destructive, t.name != "guidance_review"))
 
 TEXTS = [
     *("", " ", "\n", "\x00", "\ud800", "\u0301", "\u202e\u200b", "\x1c\x85\u2028", "ﷺİß" * 80),

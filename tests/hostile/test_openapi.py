@@ -13,6 +13,8 @@ from schemathesis.specs.openapi import checks
 from tests.hostile.generating import TOOLS, seeded
 from tests.support.broker import said
 
+# What one tool does to the planted records is there for the next, so their order is fixed.
+pytestmark = pytest.mark.xdist_group("openapi")
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,

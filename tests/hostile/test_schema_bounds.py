@@ -9,6 +9,7 @@ from context_broker.core.tool_schemas import input_schema
 from tests.hostile.generating import TOOLS
 from tests.support.broker import said
 
+pytestmark = pytest.mark.xdist_group("bounds")
 STEPS = {
     "minimum": -1,
     "maximum": 1,
