@@ -20,7 +20,7 @@ class Bench:
         broker.workers.stop()
         self.handle = lambda job: False
         self.kind = JobKind("chore", "assembly", lambda job, services: self.handle(job))
-        self.announced = []
+        self.announced, self.pause_for_a_message = [], 1.0
         catalog = Catalog(Capability(jobs={self.kind.name: self.kind}))
         self.services = replace(broker.services, catalog=catalog, queue=self)
 
@@ -128,3 +128,15 @@ def test_a_message_and_its_jobs_commit_together(broker):
         kinds = broker.call("jobs_status")["kinds"]
         assert kinds["embedding"]["pending"] == kinds["assembly"]["pending"] == 1
     assert broker.settle()["failed"] == 0
+
+
+def test_a_bulk_load_puts_off_its_job_until_that_is_due_and_never_after(bench, broker):
+    def seconds_after(messages):
+        with bench.services.db.transaction(DEPLOYMENT) as tx:
+            JobRequest(bench.services, [bench.kind], "acme", "subject", messages=messages).add(tx)
+        [(seconds,)] = broker.sql("SELECT extract(epoch FROM run_at - now()) FROM jobs")
+        return round(seconds / 1_000)
+
+    assert [seconds_after(each) for each in (1_000, 3_000, 1)] == [1, 3, 3]
+    broker.sql("UPDATE jobs SET run_at = now() - interval '2000 seconds'")
+    assert seconds_after(5_000) == -2

@@ -1,6 +1,7 @@
 """The two clients. Each tool is a method of theirs, from `generated`."""
 
 import copy
+import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, Generic, ParamSpec, Self, TypeVar
@@ -48,7 +49,11 @@ class _Connection(Generic[Http]):
             raise InvalidInput("url: it has a character that it cannot have.") from None
         # A proxy that the environment names could not reach this machine's loopback.
         is_local = address.host in ("127.0.0.1", "localhost", "::1")
-        roots = httpx2.create_ssl_context() if address.scheme == "https" else True
+        # Loading the authorities takes longer than a call does, and plain HTTP needs none.
+        needs_roots = address.scheme == "https" or not is_local
+        roots = (
+            httpx2.create_ssl_context() if needs_roots else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        )
         self.http: Http = self._http_type(
             base_url=address, timeout=timeout, verify=roots, trust_env=not is_local
         )

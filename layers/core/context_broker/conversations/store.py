@@ -180,6 +180,7 @@ class _Writer:
             str(self.conversation_id),
             self.caller.correlation_id,
             max(row.message.priority for row in rows),
+            len(rows),
         )
         bodies: dict[str, bytes] = {}
         columns, offset = [], 0

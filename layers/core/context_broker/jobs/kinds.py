@@ -142,6 +142,9 @@ class JobRef:
 
 
 class Queue(Protocol):
+    # Seconds by which each message of a write puts off its jobs, so that a bulk load ends first.
+    pause_for_a_message: float
+
     def announce(self, refs: Sequence[JobRef]) -> None:
         """Tell the workers of committed jobs. Never raises: the job table is swept anyway."""
 

@@ -24,6 +24,7 @@ class JobRequest:
     subject: str
     correlation_id: str = ""
     priority: int = 0
+    messages: int = 0
 
     def add(self, tx: Session) -> None:
         session = tx.within(Scope(self.tenant, EVERY))
@@ -39,6 +40,7 @@ class JobRequest:
         return {
             "jobs": as_json(jobs),
             "priority": self.priority,
+            "pause": self.messages * self.services.queue.pause_for_a_message,
             "correlation_id": self.correlation_id,
             "revive_after": settings.tuning.dead_letter_sweep_interval_seconds,
         }

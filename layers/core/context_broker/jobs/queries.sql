@@ -1,16 +1,21 @@
 -- name: request
 -- A part of a larger statement, which names the subject in a CTE called `subject`. A new write
--- gives a dead job one more try, but no sooner than its next sweep would.
+-- gives a dead job one more try, but no sooner than its next sweep would. Only a job that is not
+-- due yet is put off, so a busy subject keeps its place in a backlog.
 requested AS (
     INSERT INTO jobs (tenant, kind, subject, priority, correlation_id, run_at)
     SELECT subject.tenant, job.kind, subject.id::text, %(priority)s, %(correlation_id)s,
-           now() + make_interval(secs => job.delay)
+           now() + make_interval(secs => greatest(job.delay, %(pause)s::float8))
     FROM subject, json_to_recordset(%(jobs)s::json) AS job(kind text, delay float8)
     ON CONFLICT (tenant, kind, subject) DO UPDATE SET
         requests = jobs.requests + 1,
         priority = greatest(jobs.priority, excluded.priority),
         correlation_id = excluded.correlation_id,
-        run_at = coalesce(jobs.run_at, now() + make_interval(secs => %(revive_after)s))
+        run_at = CASE
+            WHEN jobs.run_at IS NULL THEN now() + make_interval(secs => %(revive_after)s)
+            WHEN jobs.run_at <= now() THEN jobs.run_at
+            ELSE greatest(jobs.run_at, now() + make_interval(secs => %(pause)s::float8))
+        END
     RETURNING kind, requests = 1 AS is_new
 );
 

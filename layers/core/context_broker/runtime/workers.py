@@ -23,21 +23,29 @@ UPKEEP_SECONDS = 60.0
 # A worker that is still busy after this is left behind. Its job runs again at the next start.
 STOP_SECONDS = 5.0
 SHORTEST_WAIT_SECONDS = 0.02
+# The longest that a woken thread waits for the job that woke it, before it looks for any.
+LULL_SECONDS = 0.1
 
 
 class Workers:
     """Also the local queue: announcing a job wakes the threads that serve it."""
 
+    # They share the cores with requests. This is under a tenth of the time that embedding takes.
+    pause_for_a_message = 0.0004
+
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._wake = {kind.queue: threading.Event() for kind in catalog.jobs.values()}
+        self._quiet_until = dict.fromkeys(self._wake, 0.0)
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
         self._agreement = Agreement()
 
     def announce(self, refs: Sequence[JobRef]) -> None:
         for ref in refs:
-            self._wake[self._catalog.jobs[ref.kind].queue].set()
+            queue = self._catalog.jobs[ref.kind].queue
+            self._quiet_until[queue] = time.monotonic() + min(ref.delay_seconds, LULL_SECONDS)
+            self._wake[queue].set()
 
     def start(self, services: Services, watch: Callable[[], None]) -> None:
         """`watch` is called every few seconds."""
@@ -90,6 +98,8 @@ class Workers:
                 broke_off = True
                 as_broker_error(error, queue)
             self._wake[queue].wait(wait)
+            # Looking at once would find nothing due, and slow the request that woke it.
+            self._stopping.wait(self._quiet_until[queue] - time.monotonic())
 
     def _tend(self, services: Services, watch: Callable[[], None], settings: Settings) -> None:
         """The chores have just been done, under `settings`."""

@@ -24,6 +24,9 @@ LONGEST_DELAY_SECONDS = 900
 
 
 class SqsQueue:
+    # Its workers take nothing from a request, and a job that was put off would miss its message.
+    pause_for_a_message = 0.0
+
     def __init__(self, catalog: Catalog, urls: Mapping[str, str]) -> None:
         self._catalog = catalog
         self._urls = urls
