@@ -54,16 +54,16 @@ SYNTHETIC_VECTORS = """
 
 
 def timings(
-    calls: Sequence[Callable[..., object]], queries: Sequence[str]
+    calls: Sequence[Callable[..., object]], queries: Sequence[str], warming: Sequence[str]
 ) -> list[tuple[float, float]]:
     """Each call's p50 and p95 in ms. They take turns, so that all meet the same conditions."""
     times: list[list[float]] = [[] for _ in calls]
-    for query in [*queries, *queries]:
+    for query in [*warming, *queries]:
         for call, taken in zip(calls, times, strict=True):
             started = time.perf_counter()
             call(query=query)
             taken.append(1e3 * (time.perf_counter() - started))
-    cuts = [quantiles(taken[len(queries) :], n=20) for taken in times]  # The first pass warms up.
+    cuts = [quantiles(taken[len(warming) :], n=20) for taken in times]
     return [(each[9], each[18]) for each in cuts]
 
 
@@ -104,7 +104,7 @@ def within_a_conversation(broker: Client, dialogue: Dialogue) -> None:
     search = partial(broker.call, "conv_search_messages", conversation_id=conversation)
     with bare_routes() as bare:
         queries = [question.text for question in dialogue.questions]
-        (base, _), (ours, _) = timings([partial(bare.call, "embed"), search], queries)
+        (base, _), (ours, _) = timings([partial(bare.call, "embed"), search], queries, queries)
     table(
         f"Search within {len(dialogue.messages)} messages, p50",
         ["Embedding the query, ms", "Search, ms", "Ratio"],
@@ -112,9 +112,11 @@ def within_a_conversation(broker: Client, dialogue: Dialogue) -> None:
     )
 
 
-def across_a_tenant(small: Client, large: Client, size: int, queries: Sequence[str]) -> None:
+def across_a_tenant(
+    small: Client, large: Client, size: int, queries: Sequence[str], warming: Sequence[str]
+) -> None:
     searches = [partial(each.call, "conv_search_messages") for each in (small, large)]
-    (small_p50, small_p95), (large_p50, large_p95) = timings(searches, queries)
+    (small_p50, small_p95), (large_p50, large_p95) = timings(searches, queries, warming)
     table(
         "Search across one tenant",
         ["Messages", "p50, ms", "p95, ms", "p95 ratio"],
@@ -156,6 +158,8 @@ def main() -> None:
         parser.error(f"{options.data} needs both data sets; see docs/measurements/benchmarks.md")
     questions = [question.text for each in locomo + beam for question in each.questions]
     queries = questions[:: len(questions) // QUERIES or 1][:QUERIES]
+    # Other questions warm the caches, so no timed one finds its own pages waiting.
+    warming = [each for each in questions[::3] if each not in queries]
     no_facts = {"knowledge": {"extraction": "none"}}
     # The vector index is built afterwards, which is faster.
     filling = no_facts | {"ranking": SCORE_EVERY_ROW}
@@ -178,7 +182,7 @@ def main() -> None:
         broker.settle(LOAD_SECONDS)
         db.execute("CHECKPOINT")  # Or it would be written out while the searches are timed.
         within_a_conversation(broker, max(locomo, key=lambda each: len(each.messages)))
-        across_a_tenant(small, large, options.messages, queries)
+        across_a_tenant(small, large, options.messages, queries, warming)
         if not options.synthetic:
             agreement(broker, large, queries)
 

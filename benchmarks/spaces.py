@@ -93,7 +93,7 @@ def searches(broker: Client, size: int, queries: Sequence[str]) -> None:
     for title, metadata in FILTERS.items():
         search = partial(broker.call, "doc_search", metadata=metadata)
         calls = [partial(search, space=name) for name in ("small", "large")]
-        compare(title, names, timings(calls, queries))
+        compare(title, names, timings(calls, queries, queries))
 
 
 def windows(broker: Client, queries: Sequence[str]) -> None:
@@ -103,7 +103,7 @@ def windows(broker: Client, queries: Sequence[str]) -> None:
         window = broker.window(latest["id"], "knowledge-enriched", 8_192)
         calls.append(partial(broker.retrieve, window))
     broker.settle(LOAD_SECONDS)
-    compare("A knowledge-enriched window", [*USERS.values()], timings(calls, queries))
+    compare("A knowledge-enriched window", [*USERS.values()], timings(calls, queries, queries))
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import make_conninfo
 
+from context_broker.backends import memory
 from context_broker.core.errors import InvalidSettings, Unavailable
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,9 @@ START_SECONDS = 300
 # A killed server's sessions keep its successor out until each has noticed and left.
 STRAGGLER_SECONDS = 10
 SOCKET_LOCK = ".s.PGSQL.5432.lock"
+# An eighth of the memory, taken only as the data grows. A search of a million vectors visits
+# thousands of pages, and each that is not here has to be copied in.
+CACHE_MEGABYTES = min(max(memory.most_bytes() // 8 // 2**20, 256), 2_048)
 _ANSWERS = (psycopg.pq.Ping.OK, psycopg.pq.Ping.REJECT)
 # The one that the environment names may not be installed.
 _NO_LOCALE = {"LC_ALL": "C"}
@@ -38,7 +42,7 @@ _SETTINGS = {
     "listen_addresses": "",
     "port": "5432",
     "unix_socket_permissions": "0700",
-    "shared_buffers": "256MB",
+    "shared_buffers": f"{CACHE_MEGABYTES}MB",
     "maintenance_work_mem": "256MB",
     "max_wal_size": "2GB",
     "jit": "off",

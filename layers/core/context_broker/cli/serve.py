@@ -66,7 +66,8 @@ def _run(
     _when_told_to_stop(stop.set)
     signal.signal(signal.SIGHUP, lambda *_: None)
 
-    from context_broker.runtime import memory, server
+    from context_broker.backends import memory
+    from context_broker.runtime import server
     from context_broker.runtime.local import open_broker
 
     memory.share_arenas()

@@ -108,10 +108,10 @@ WHERE coalesce(earlier_bytes, 0) <= %(bytes)s
 ORDER BY sequence_number;
 
 -- name: at_positions
--- The lateral join keeps this to one index look-up a message, whatever the statistics say.
+-- The lateral joins keep this to two index look-ups a message, whatever the statistics say.
 SELECT {columns}, hit.place
-FROM json_to_recordset(%(hits)s::json) AS hit(collection bigint, position integer, place integer)
-JOIN conversations c ON c.collection = hit.collection,
+FROM json_to_recordset(%(hits)s::json) AS hit(collection bigint, position integer, place integer),
+LATERAL (SELECT * FROM conversations WHERE collection = hit.collection LIMIT 1) AS c,
 LATERAL (
     SELECT * FROM messages
     WHERE conversation_id = c.id AND sequence_number = hit.position

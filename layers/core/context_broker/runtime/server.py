@@ -16,9 +16,9 @@ from context_broker.access.calls import call_tool
 from context_broker.api.app import create_app
 from context_broker.api.capacity import Capacity
 from context_broker.api.gate import Gate
+from context_broker.backends import memory
 from context_broker.core.errors import InvalidSettings
 from context_broker.core.services import Services
-from context_broker.runtime import memory
 
 OPERATOR_KEY_VARIABLE = "CONTEXT_BROKER_OPERATOR_KEY"
 OPERATOR_KEY_FILE = "operator.key"

@@ -2,7 +2,7 @@
 
 import os
 
-from context_broker.runtime import memory
+from context_broker.backends import memory
 
 # Before the imports that follow, which would otherwise spend much of a cold start collecting.
 memory.collect_seldom()
