@@ -53,6 +53,7 @@ def test_no_tool_route_flag_setting_or_migration_has_broken(broker, release):
 def test_its_database_opens(empty_database_url, tmp_path, release):
     with psycopg.connect(empty_database_url) as connection:
         connection.execute(gzip.decompress(release.with_name("database.sql.gz").read_bytes()))
+        connection.execute("ANALYZE")  # As autovacuum will have, in a database that was used.
     with running_broker(empty_database_url, tmp_path) as broker:
         assert_whole(broker, release)
 
