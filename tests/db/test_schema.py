@@ -39,6 +39,26 @@ def test_older_code_runs_on_a_newer_database_unless_that_says_otherwise(database
         migrate(database_url)
 
 
+def test_a_database_whose_text_was_sampled_opens_with_its_triggers(broker, provider, database_url):
+    broker.configure(embeddings=provider.settings())
+    broker.call("knowledge_add", user_id="ana", content="I live in Porto.")
+    broker.settle()
+    broker.sql("ALTER TABLE facts ALTER user_id SET STATISTICS -1")
+    broker.sql("ALTER TABLE passages ALTER embedding SET STATISTICS -1")
+    broker.sql("CREATE INDEX hnsw_9 ON passages (vector_dims(embedding))")
+    broker.sql("ANALYZE facts, passages")
+    sampled = (
+        "SELECT attname FROM pg_stats"
+        " WHERE (tablename, attname) IN (('facts', 'user_id'), ('passages', 'embedding'))"
+    )
+    triggers = "SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE NOT tgisinternal ORDER BY 1"
+    before = broker.sql(triggers)
+    assert len(broker.sql(sampled)) == 2
+    migrate(database_url)
+    assert (broker.sql(sampled), broker.sql(triggers)) == ([], before)
+    assert broker.sql("SELECT to_regclass('hnsw_9')") == [(None,)]
+
+
 def test_each_table_is_declared_as_its_columns_say_it_is_owned(database_url):
     with psycopg.connect(database_url) as connection:
         columns = dict(

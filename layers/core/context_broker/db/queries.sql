@@ -31,13 +31,25 @@ WHERE name = 'vector';
 
 -- name: sampled_columns
 -- Giving a column its own type again is the one way for its owner to drop what was sampled.
-SELECT format('ALTER TABLE %%s %%s', attrelid::regclass, string_agg(format(
+-- PostgreSQL refuses that for a column which a trigger names, so triggers are made again after it.
+-- It would also build the vector index again under its lock, which a job does in the background.
+SELECT concat_ws('; ', CASE WHEN bool_or(is_sampled AND typname = 'halfvec') THEN (
+    SELECT string_agg('DROP INDEX ' || indexrelid::regclass, '; ')
+    FROM pg_index JOIN pg_class ON oid = indexrelid
+    WHERE indrelid = attrelid AND relname LIKE 'hnsw\_%%'
+) END, (
+    SELECT string_agg(format('DROP TRIGGER %%I ON %%s', tgname, tgrelid::regclass), '; ')
+    FROM pg_trigger WHERE tgrelid = attrelid AND NOT tgisinternal
+), format('ALTER TABLE %%s %%s', attrelid::regclass, string_agg(format(
     'ALTER %%1$I SET STATISTICS 0' || CASE WHEN is_sampled
         THEN ', ALTER %%1$I TYPE %%2$s %%3$s, ALTER %%1$I SET STORAGE %%4$s' ELSE '' END,
     attname, format_type(atttypid, atttypmod),
     CASE WHEN attcollation <> 0 THEN 'COLLATE ' || attcollation::regcollation END,
     CASE attstorage WHEN 'm' THEN 'MAIN' WHEN 'e' THEN 'EXTERNAL' ELSE 'EXTENDED' END
-), ', '))
+), ', ')), (
+    SELECT string_agg(pg_get_triggerdef(oid), '; ')
+    FROM pg_trigger WHERE tgrelid = attrelid AND NOT tgisinternal
+))
 FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid, LATERAL (
     SELECT EXISTS (
         SELECT FROM pg_stats
