@@ -33,7 +33,7 @@ def quotation(
     """
     text, hit = found.text, found.hit
     if found.message.role != "user" and not hit.sentences:
-        return "…" * bool(hit.span.start) + found.passage
+        return f"…{found.passage}" if hit.span.start else found.passage
     parts = list(parts_of(text)) if found.message.role == "user" else [Part(hit.span, "own")]
     shown = [part for part in parts if part.kind in kinds]
     if not (sentences := list(_sentences(found, shown, query))):

@@ -79,7 +79,7 @@ def statement(template: str, values: Mapping[str, Any]) -> str:
 
 @cache
 def _statement(template: str, has_buckets: bool) -> str:
-    rows = SQL["new_postings"] + f",\n{SQL['new_buckets']}" * has_buckets
+    rows = f"{SQL['new_postings']},\n{SQL['new_buckets']}" if has_buckets else SQL["new_postings"]
     return template.format(postings=rows, index=f"{rows},\n{SQL['index']}")
 
 

@@ -54,7 +54,7 @@ def excerpt(passage: str, query: str, chars: int) -> str:
     starts = [0, *(found.start() for found in _SENTENCE_START.finditer(passage, 1, last)), last]
     starts = starts[:: max(len(starts) // 4, 1)] + starts[-1:]
     start = max(starts, key=lambda at: len(wanted.intersection(terms(passage[at : at + room]))))
-    return "…" * (start > 0) + passage[start : start + room] + "…" * (start < last)
+    return ("…" if start else "") + passage[start : start + room] + ("…" if start < last else "")
 
 
 def matched_words(text: str, query: str) -> list[str]:
