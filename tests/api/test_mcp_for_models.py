@@ -32,6 +32,18 @@ def test_no_schema_has_any_of_beside_another_keyword(mcp):
     assert {len(each) for each in objects if "anyOf" in each} == {1}
 
 
+def test_the_default_user_has_documents_and_gives_way_to_a_space(broker, mcp):
+    broker.call("space_put", name="hive", members=["*"], writers=["*"])
+    assert mcp.call("knowledge_add", space="hive", content="Honey is sold on Fridays.")["space"]
+    assert len(mcp.call("knowledge_list", space="hive")["memories"]) == 1
+    assert mcp.call("doc_put", name="frames.md", content="Wax the frames.")["user_id"] == "ida"
+    assert mcp.call("doc_put", space="hive", name="rota.md", content="Ola feeds them.")["space"]
+    assert {each["name"] for each in mcp.call("doc_search")["documents"]} == {
+        "frames.md",
+        "rota.md",
+    }
+
+
 def test_text_is_compact_and_bounded_beside_the_whole_records(broker, mcp):
     for fact in FACTS:
         added = mcp.result("knowledge_add", content=fact, metadata={"seen": None})

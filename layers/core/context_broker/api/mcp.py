@@ -198,10 +198,12 @@ class Dispatcher:
     def _with_default_user(self, tool: Tool, arguments: object) -> object:
         """Only where `user_id` names an owner. In a search of conversations it is a filter."""
         user = self.headers.get(DEFAULT_USER_HEADER)
-        has_owner = tool.name.startswith("knowledge_") or tool.name == "conv_create_conversation"
+        has_owner = tool.name.startswith(("knowledge_", "doc_", "conv_create_conversation"))
         if not (user and has_owner and "user_id" in tool.input.model_fields) or self.caller.user:
             return arguments
-        if not isinstance(arguments, dict) or arguments.get("user_id") is not None:
+        if not isinstance(arguments, dict):
+            return arguments
+        if arguments.get("user_id") is not None or arguments.get("space") is not None:
             return arguments
         with suppress(UnicodeError):  # Headers arrive decoded as Latin-1.
             user = user.encode("latin-1").decode()
