@@ -89,6 +89,17 @@ def test_claims_give_the_tenant_the_role_and_the_one_user(issuer, broker):
     assert issuer.status_of(**staff) == 401
 
 
+@pytest.mark.parametrize(
+    ("name", "claims"),
+    [("groups", {"groups": ["ops"]}), ("realm.teams", {"realm": {"teams": ["ops"]}})],
+)
+def test_a_claim_or_a_path_names_the_groups(issuer, broker, name, claims):
+    issuer.configure(groups_claim=name)
+    broker.call("space_put", name="pager", members=["group:ops"])
+    assert len(issuer.client(**claims).call("space_list")["spaces"]) == 1
+    assert issuer.client().call("space_list")["spaces"] == []
+
+
 def test_a_faulty_token_is_refused_with_its_fault_and_founds_no_tenant(issuer, broker):
     issuer.configure(tenant="acme")
     public = (

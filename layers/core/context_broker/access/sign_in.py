@@ -52,7 +52,7 @@ def identify(db: Database, token: str, settings: SignIn) -> Caller:
         user=user,
         credential=f"token of {user}",
         is_its_user=True,
-        groups=tuple(sorted(_values(claims.get(settings.groups_claim)))),
+        groups=tuple(sorted(_values(_claim(claims, settings.groups_claim)))),
     )
 
 
