@@ -6,6 +6,8 @@ import psutil
 import pytest
 
 from benchmarks.serving import COMMAND, Server
+from context_broker.core.errors import InvalidSettings
+from context_broker.runtime.server import operator_key
 from tests.support.broker import chatter, said
 
 ROOT = Path(__file__).parents[2]
@@ -94,6 +96,12 @@ def test_a_start_that_cannot_work_says_why_and_harms_nothing(serve, tmp_path):
     assert "Cannot read absent.yml" in refused(tmp_path, "--config", "absent.yml")
     assert postgres_of(tmp_path).is_running()
     assert server.client.conversation()
+
+
+def test_a_data_directory_that_cannot_hold_the_operators_key_is_named(tmp_path):
+    (tmp_path / "a file").touch()
+    with pytest.raises(InvalidSettings, match=r"a file.*CONTEXT_BROKER_OPERATOR_KEY"):
+        operator_key(tmp_path / "a file/data", required=True)
 
 
 def test_database_url_replaces_the_embedded_server(serve, tmp_path, empty_database_url):

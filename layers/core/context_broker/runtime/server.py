@@ -72,7 +72,13 @@ def operator_key(data_dir: Path, *, required: bool) -> str | None:
         if len(key) < LEAST_KEY_CHARS:
             raise InvalidSettings(f"{OPERATOR_KEY_VARIABLE} needs {LEAST_KEY_CHARS} characters.")
         return key
-    return _stored_key(data_dir) if required else None
+    try:
+        return _stored_key(data_dir) if required else None
+    except OSError as error:
+        raise InvalidSettings(
+            f"Cannot keep the operator's key in {data_dir}: {error.strerror}. "
+            f"Choose another --data-dir, or set {OPERATOR_KEY_VARIABLE}."
+        ) from None
 
 
 def _stored_key(data_dir: Path) -> str:
