@@ -51,6 +51,12 @@ def test_the_commands_load_nothing_heavy():
     assert not {"fastapi", "httpx2", "mcp", "numpy", "openai", "psycopg"} & set(loaded)
 
 
+def test_an_import_loads_nothing_of_the_server():
+    script = "import sys, context_broker.transfer.importer; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"psycopg", "yaml", "context_broker.search"} & set(loaded)
+
+
 def test_a_search_ends_with_the_command_for_a_window_that_recalls_the_hit(cli, broker):
     conversation = broker.conversation([*said("The safe's colour is green"), *chatter(400)])
     broker.conversation(said("A later conversation"))

@@ -1,5 +1,7 @@
 """The commands, gathered."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -18,6 +20,9 @@ from context_broker.cli.skills import skills
 from context_broker.cli.transfer import export, import_
 from context_broker.cli.usage import usage
 from context_broker.cli.window import window
+
+# Collecting every module's objects on the way out would take a fifth of a short command's time.
+atexit.register(gc.freeze)
 
 # A traceback's locals would show users' text and keys.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -8,10 +8,9 @@ from typing import Annotated, Any, Self
 import orjson
 from pydantic import BeforeValidator, Field, ValidationError, WithJsonSchema, model_validator
 
-from context_broker.conversations.records import Role
 from context_broker.core import limits
 from context_broker.core.errors import InvalidInput, TooLarge, describe
-from context_broker.core.fields import Input, Metadata, Moment, Name
+from context_broker.core.fields import Input, Metadata, Moment, Name, Role
 from context_broker.core.text import Json, clean_json
 from context_broker.protocols import PROTOCOLS, wire
 from context_broker.protocols.base import cost_of

@@ -1,7 +1,7 @@
 """Conversations and messages, as tools return them and as search finds them."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 from uuid import UUID
 
 from pydantic import Field, SkipValidation, computed_field
@@ -9,7 +9,7 @@ from pydantic import Field, SkipValidation, computed_field
 from context_broker.conversations.documents import parts_of
 from context_broker.core import limits
 from context_broker.core.errors import NotFound
-from context_broker.core.fields import Output, local
+from context_broker.core.fields import Output, Role, local
 from context_broker.core.secrets import redact
 from context_broker.db.database import Session, queries
 from context_broker.protocols import wire
@@ -17,7 +17,6 @@ from context_broker.search.kinds import RecordKind, Wanted
 
 SQL = queries(__package__)
 
-Role = Literal["system", "user", "assistant", "tool"]
 # The sender of a prompt that one agent wrote for another. Nothing is learnt of the user from it.
 SUB_AGENT = "sub-agent"
 

@@ -8,13 +8,7 @@ from pydantic import Field, model_validator
 
 from context_broker.conversations import names
 from context_broker.conversations.matches import ConversationFilter, date_bounds, find_messages
-from context_broker.conversations.records import (
-    SQL,
-    Conversation,
-    MessageRef,
-    Role,
-    missing_conversation,
-)
+from context_broker.conversations.records import SQL, Conversation, MessageRef, missing_conversation
 from context_broker.core import limits
 from context_broker.core.caller import Access, Caller
 from context_broker.core.errors import InvalidInput
@@ -29,6 +23,7 @@ from context_broker.core.fields import (
     Name,
     Offset,
     Query,
+    Role,
     Until,
     local,
 )

@@ -186,6 +186,7 @@ Until = Annotated[datetime, PlainValidator(lambda value: moment_from(value, time
 Name = Annotated[str, Field(min_length=1, max_length=limits.NAME_CHARS)]
 # It may come as the app's own name. See conversations/names.py.
 ConversationId = Annotated[UUID, _AS_TEXT]
+Role = Literal["system", "user", "assistant", "tool"]
 Query = Annotated[str, Field(max_length=limits.QUERY_CHARS)]
 Limit = Annotated[int, Field(ge=1, le=limits.RESULTS)]
 Offset = Annotated[int, Field(ge=0, le=limits.INTEGER, description="Results to skip.")]
