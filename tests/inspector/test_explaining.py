@@ -72,6 +72,14 @@ def test_any_turn_shows_its_memory_and_cost_and_a_click_forgets_a_line(page, ten
     expect(page.locator(".pane")).not_to_contain_text("sesame")
 
 
+def test_the_profile_shows_the_news_that_changes_it(page, broker, memory):
+    for text in ("I work at Fabrikam.", "I got laid off last week."):
+        broker.conversation(said(text), user_id="uma")
+        broker.settle()
+    page.goto("/#facts?user=uma&as=profile")
+    expect(page.locator(".part")).to_contain_text(["Fabrikam", re.compile("Later.*laid off")])
+
+
 def test_a_passage_leads_to_its_document_and_that_to_its_space(page, tenant, memory):
     tenant.call("space_put", name="staff", members=["ana"], writers=["bo"])
     tenant.call("doc_put", space="staff", name="handbook.md", content=HANDBOOK)

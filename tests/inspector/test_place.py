@@ -90,10 +90,14 @@ def test_escapes_are_read_and_no_cut_splits_a_character_or_a_titles_word(page, b
     family = "👩‍👩‍👧"
     asked = call("a", "route", json.dumps({"to": "東京 🚄", "pattern": r"\u00e9"}))
     messages = [*said("x" * 1_497 + family * 9), {"role": "assistant", "tool_calls": [asked]}]
+    results = [f"200 OK {json.dumps({'sky': 'βροχή'})}", json.dumps("Ωραία"), r"grep '\u00e9'"]
+    messages += said(*results, role="tool")
     title = "Which of the overnight trains between Vienna and Amsterdam allows bicycles?"[:60]
     page.goto(f"/#conversations?id={broker.conversation(messages, title=title)}")
 
     expect(page.locator(".call .json")).to_have_text(r'{ "to": "東京 🚄", "pattern": "\\u00e9" }')
+    shown = ['200 OK {"sky": "βροχή"}', '"Ωραία"', results[2]]
+    expect(page.locator("[data-role=tool] .text")).to_have_text(shown)
     expect(page.locator(".text > div").first).to_have_text("x" * 1_497 + "…")
     expect(page.locator(".pane h1")).to_have_text(title.removesuffix(" a") + "…")
 

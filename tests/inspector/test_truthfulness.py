@@ -317,16 +317,20 @@ def test_the_audit_trail_says_which_key_was_denied(page, broker, admin):
     [shop] = [each for each in admin.call("key_list")["keys"] if each["name"] == "shop"]
     admin.call("key_revoke", key_id=shop["id"])
     assert good.refusal("conv_search")[0] == post(good, "chat", said("Hi.")).status_code == 401
+    lapsed = broker.with_key(tenant, "reader", name="trial")
+    broker.sql("UPDATE keys SET expires_at = now() WHERE name = 'trial'")
+    assert lapsed.refusal("knowledge_list")[0] == 401
     page.goto("/#audit")
     page.get_by_label("Outcome").select_option("Denied")
     denied = [
+        "knowledge_listtrial cb_.*expired",
         "completionsshop cb_.*revoked",
         "conv_searchshop cb_.*revoked",
         "crawler cb_.*forbidden",
     ]
     expect(page.locator("tbody tr")).to_have_text([re.compile(each) for each in denied])
     page.set_viewport_size(PHONE)
-    for text in ("crawler", "forbidden"):
+    for text in ("trial", "key expired"):
         expect(page.get_by_text(text)).to_be_in_viewport(ratio=1)
 
 

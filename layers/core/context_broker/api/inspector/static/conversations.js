@@ -4,7 +4,7 @@ import { call, conversationOf, imported, knownUsers, may, me } from "./api.js";
 import {
   address, boundary, changing, count, day, fill, h, joined, place, remember, shorten, toMessage,
 } from "./dom.js";
-import { marked, unescaped } from "./text.js";
+import { marked, readable } from "./text.js";
 import { welcome } from "./welcome.js";
 import {
   empty, field, filters, following, load, paged, search, tabs, titleOf, userField,
@@ -144,7 +144,7 @@ const entry = (record, target = changing({ id: record.id })) =>
 
 function hit(message, record) {
   const { conversation_id: id, sequence_number: at, matched_words: words } = message;
-  const content = message.content.includes('":') ? unescaped(message.content) : message.content;
+  const content = readable(message.content);
   const start = boundary(content, words.length && content.indexOf(words[0]) - LEAD_CHARS);
   const text = (start ? "…" : "") + shorten(content.slice(start), HIT_CHARS);
   const by = !words.length && "no word in common";

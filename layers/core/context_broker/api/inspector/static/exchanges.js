@@ -1,14 +1,16 @@
 // Drawing messages, with each tool result under the call that it answers.
 
 import { h } from "./dom.js";
-import { longText } from "./text.js";
+import { longText, readable } from "./text.js";
 import { badge } from "./widgets.js";
 
 /** Parts that are not text are named, and never fetched. */
-export const textOf = ({ content }) =>
-  Array.isArray(content)
+export function textOf({ content, role }) {
+  const text = Array.isArray(content)
     ? content.map((part) => part.text ?? `[${part.type}]`).join("\n")
     : (content ?? "");
+  return role === "tool" ? readable(text) : text;
+}
 
 /** Each message that is not an answered call's result, with its calls and their results. */
 export function exchangesOf(messages) {

@@ -123,8 +123,8 @@ function faultIn(fact, text, link) {
 }
 
 function remove(fact) {
-  const advice = "This cannot be undone. Its messages stay, and a fact that it ended holds " +
-    "again, unless this was its correction.";
+  const advice = "This cannot be undone. Its messages stay in the history, and its sentences " +
+    "are no longer recalled. A fact that it ended holds again, unless this was its correction.";
   const content = [h("blockquote.text", fact.content), h("p.muted", advice)];
   ask("Delete this fact?", content, "Delete", () =>
     call("knowledge_delete", { memory_id: fact.id }));

@@ -17,7 +17,8 @@ const PROFILE_TOKENS = 100_000;
 const VIEWS = { "": "Timeline", graph: "Graph", profile: "Profile" };
 const SECTIONS = [
   ["identity", "Who they are"], ["need", "Needs"], ["request", "Standing requests"],
-  ["preference", "Preferences"], [null, "Other pinned facts"],
+  ["preference", "Preferences"], ["later", "Later news, which may change the lines above"],
+  [null, "Other pinned facts"],
 ];
 
 export async function mount(root) {

@@ -102,7 +102,7 @@ async function cost({ conversation_id, message_id, correlation_id }) {
 }
 
 /** `keep` is given the section once a line of it has been forgotten. */
-async function drawMemory({ memory: lines, is_same: isSame }, keep) {
+async function drawMemory({ memory: lines, is_same: isSame, conversation_id: open }, keep) {
   const ids = may("conv_search") ? new Set(lines.map((line) => line.conversation_id)) : [];
   const records = await Promise.all([...ids].filter(Boolean).map(conversationOf));
   const used = lines.map((line) => `${line.id}#${line.passage}`);
@@ -110,7 +110,8 @@ async function drawMemory({ memory: lines, is_same: isSame }, keep) {
     h("p.muted.hint", title),
     h("ul.card.rows.memory", own.map((line) => {
       const record = records.find((each) => each?.id === line.conversation_id);
-      return memoryLine(line, origin(line, record, used), () => keep(section));
+      const where = line.conversation_id === open ? "this conversation" : record && titleOf(record);
+      return memoryLine(line, origin(line, where, used), () => keep(section));
     })),
   ];
   const section = h("section.part", h("h2", "Memory that was added"),
@@ -122,12 +123,12 @@ async function drawMemory({ memory: lines, is_same: isSame }, keep) {
   return section;
 }
 
-function origin(line, record, used) {
+function origin(line, where, used) {
   const { kind, name, id, conversation_id: conversation, message_id: message } = line;
   if (kind === "document") return h("a", { href: passageAddress(id, line.passage, used) }, name);
   if (message) {
     return h("a", toMessage({ id: conversation, message }),
-      joined(name, record ? titleOf(record) : "its conversation", day(line.said_at)));
+      joined(name, where ?? "its conversation", day(line.said_at)));
   }
   if (kind === "fact") return "added directly";
   return h("a", { href: address("lessons", { kind }) }, name);

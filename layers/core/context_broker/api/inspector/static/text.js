@@ -33,11 +33,14 @@ export function marked(text, words = []) {
 }
 
 /** JSON with `\u5317` as the character that it stands for, unless that one could not be seen. */
-export const unescaped = (json) =>
+const unescaped = (json) =>
   json.replace(/\\\\|(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+/g, (escapes) => {
     const text = JSON.parse(`"${escapes}"`);
     return text === "\\" || /[\p{Cc}\p{Cs}\p{Bidi_Control}]/u.test(text) ? escapes : text;
   });
+
+/** For what a program wrote, which may have JSON after a label, or be one JSON string. */
+export const readable = (text) => (/^"|":/.test(text) ? unescaped(text) : text);
 
 /** Null unless it is a JSON object or array. It works on tokens: parsing rounds long numbers. */
 function indented(text) {
