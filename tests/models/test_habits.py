@@ -182,7 +182,7 @@ def test_a_new_provider_needs_only_its_line_and_its_name(monkeypatch):
         pass
 
     monkeypatch.setitem(sys.modules, "context_broker.models.acme", SimpleNamespace(Acme=Acme))
-    monkeypatch.setitem(registry.PROVIDERS, "acme", ("acme", "Acme"))
+    monkeypatch.setitem(registry.PROVIDERS, "acme", "models.acme:Acme")
     sections = {"llm": Llm, "embeddings": Embeddings, "reranker": Reranker}
     settings = {n: kind.model_construct(provider="acme", model="m") for n, kind in sections.items()}
     live = SimpleNamespace(current=lambda: SimpleNamespace(**settings))

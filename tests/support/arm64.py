@@ -28,7 +28,7 @@ for file in sorted(pathlib.Path(functions).glob("*.py")):
 
 # What a handler imports only when a request needs it.
 from context_broker.models.registry import PROVIDERS
-providers = {f"models.{module}" for name, (module, _) in PROVIDERS.items() if name != "local"}
+providers = {path.partition(":")[0] for name, path in PROVIDERS.items() if name != "local"}
 for name in ["runtime.aws.chat_server", "search.vectors", *sorted(providers)]:
     importlib.import_module(f"context_broker.{name}")
     print("ok ", name)

@@ -10,7 +10,7 @@ from context_broker.core.text import Json
 from context_broker.models.port import Hangup, Parts, Tally
 from context_broker.models.remote import RemoteProvider, context_size
 from context_broker.models.settings import Endpoint
-from context_broker.models.shapes import function_call, source_of
+from context_broker.models.shapes import FINISH_REASONS, function_call, source_of
 from context_broker.models.usage import Usage
 
 ADDRESS = "https://api.anthropic.com"
@@ -23,12 +23,6 @@ _OPENAIS_ALONE = (
     *("stream_options", "user", "store", "seed", "frequency_penalty", "presence_penalty"),
     "parallel_tool_calls",
 )
-_FINISH_REASONS = {
-    "tool_use": "tool_calls",
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "content_filter",
-}
 
 
 class Anthropic(RemoteProvider):
@@ -138,5 +132,5 @@ def _ending(blocks: list[Json], reason: str, usage: Json, text: str) -> Json:
         "tool_calls": calls,
         BLOCKS: [block for block in blocks if calls and block.get("text") != ""],
     }
-    choice = {"delta": said, "finish_reason": _FINISH_REASONS.get(reason, "stop")}
+    choice = {"delta": said, "finish_reason": FINISH_REASONS.get(reason, "stop")}
     return {"choices": [choice], "usage": Usage.read(usage).as_chat_completions()}

@@ -5,9 +5,9 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Hashable
 from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from context_broker.core import late
 from context_broker.core.live_settings import LiveSettings
 from context_broker.core.secrets import Secrets
 from context_broker.models.settings import (
@@ -23,14 +23,14 @@ if TYPE_CHECKING:
     from context_broker.models.port import Provider
 
 Built = TypeVar("Built")
-# The module and class behind each `provider` of the settings. Each is imported on first use.
+# The class behind each `provider` of the settings, by its `late` path.
 PROVIDERS = {
-    "auto": ("openai", "OpenAi"),
-    "api": ("openai", "OpenAi"),
-    "openai": ("openai", "OpenAi"),
-    "anthropic": ("anthropic", "Anthropic"),
-    "bedrock": ("bedrock.provider", "Bedrock"),
-    "local": ("local", "LocalEmbedder"),
+    "auto": "models.openai:OpenAi",
+    "api": "models.openai:OpenAi",
+    "openai": "models.openai:OpenAi",
+    "anthropic": "models.anthropic:Anthropic",
+    "bedrock": "models.bedrock.provider:Bedrock",
+    "local": "models.local:LocalEmbedder",
 }
 
 
@@ -84,15 +84,8 @@ class Models:
 
     def _provider(self, name: str, section: str, settings: Endpoint) -> Provider:
         key = self._secrets(settings.api_key_env)
-        module, kind = PROVIDERS[name]
-
-        def build() -> Provider:
-            provider: Provider = getattr(import_module(f"{__package__}.{module}"), kind)(
-                section, settings, key
-            )
-            return provider
-
-        return self._kept(section, (name, settings, key), build)
+        kind: Callable[..., Provider] = late.function(PROVIDERS[name])
+        return self._kept(section, (name, settings, key), partial(kind, section, settings, key))
 
     def _kept(self, slot: Hashable, inputs: object, build: Callable[[], Built]) -> Built:
         with self._lock:

@@ -36,7 +36,7 @@ from context_broker.models.settings import (
     LanguageEndpoint,
     Upstream,
 )
-from context_broker.models.sizes import configured_size, published_size
+from context_broker.models.sizes import for_model, published_size
 
 if TYPE_CHECKING:
     import httpx2
@@ -109,10 +109,8 @@ class RemoteProvider(Provider):
         return self._listing
 
     def context_length(self, model: str) -> int | None:
-        setting = (
-            self.settings.context_tokens if isinstance(self.settings, LanguageEndpoint) else None
-        )
-        if size := configured_size(setting, model):
+        given = self.settings.context_tokens if isinstance(self.settings, LanguageEndpoint) else 0
+        if size := for_model(given, model) if isinstance(given, dict) else given:
             return size
         stated = self.stated_size(model)
         learnt, stated_then = self._limits.get(model, (None, None))
@@ -120,7 +118,7 @@ class RemoteProvider(Provider):
         return learnt if learnt and stated_then in (None, stated) else stated
 
     def stated_size(self, model: str) -> int | None:
-        return (self.listed() or {}).get(model) or published_size(self.url, model)
+        return (self.listed() or {}).get(model) or published_size(self.public_url, model)
 
     def learn_limit(self, model: str, tokens: int) -> None:
         self._limits[model] = tokens, self.stated_size(model)
@@ -340,7 +338,9 @@ class RemoteProvider(Provider):
 
     def _refusal_in(self, response: "httpx2.Response", body: Json) -> ProviderError:
         wait = response.headers.get("retry-after", "")
-        return self.refusal(response.text, response.status_code, wait * wait.isascii(), body)
+        return self.refusal(
+            response.text, response.status_code, wait if wait.isascii() else "", body
+        )
 
     def refusal(
         self, told: Any, status: int | None = None, wait: str = "", body: Json | None = None

@@ -7,6 +7,12 @@ from typing import Any
 from context_broker.core.errors import InvalidInput
 from context_broker.core.text import Json, parse_json
 
+# From the stop reasons of Messages and of Converse. Any other is `stop`.
+FINISH_REASONS = {
+    "tool_use": "tool_calls",
+    **dict.fromkeys(("max_tokens", "model_context_window_exceeded"), "length"),
+    **dict.fromkeys(("refusal", "guardrail_intervened", "content_filtered"), "content_filter"),
+}
 _AS_WRITTEN = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 
 

@@ -21,10 +21,6 @@ def for_model(settings: Mapping[str, Setting], model: str) -> Setting | None:
     return settings.get(model) or settings.get(max(patterns, key=len, default=model))
 
 
-def configured_size(setting: int | Mapping[str, int] | None, model: str) -> int | None:
-    return for_model(setting, model) if isinstance(setting, Mapping) else setting
-
-
 def published_size(url: str, model: str) -> int | None:
     return next(filter(None, (entry.context_window for entry in published(url, model))), None)
 

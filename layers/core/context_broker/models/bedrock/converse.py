@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import Any
 
 from context_broker.core.text import Json
-from context_broker.models.shapes import as_object, function_call
+from context_broker.models.shapes import FINISH_REASONS, as_object, function_call
 from context_broker.models.usage import Usage
 
 NAME_CHARS = 64
@@ -21,13 +21,6 @@ _INSTRUCTS = ("system", "developer")
 _OPENING = {"role": "user", "content": [{"text": "(The conversation so far follows.)"}]}
 # Nova refuses any other keyword at the top of a tool's schema.
 _SCHEMA_KEYWORDS = ("type", "properties", "required", "$defs")
-_FINISH_REASONS = {
-    "tool_use": "tool_calls",
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "guardrail_intervened": "content_filter",
-    "content_filtered": "content_filter",
-}
 # What `llm.extra_body` may hold besides a model's own fields.
 _CONVERSE_FIELDS = (
     *("additionalModelRequestFields", "guardrailConfig", "outputConfig", "performanceConfig"),
@@ -240,7 +233,7 @@ def _reasoning(place: int, thought: Json) -> Json:
 def _finish_reason(ending: Json) -> str:
     if ending["stopReason"].startswith("malformed"):
         raise MalformedOutput
-    return _FINISH_REASONS.get(ending["stopReason"], "stop")
+    return FINISH_REASONS.get(ending["stopReason"], "stop")
 
 
 class MalformedOutput(Exception):

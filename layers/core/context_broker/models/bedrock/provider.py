@@ -35,7 +35,6 @@ from context_broker.models.port import (
 )
 from context_broker.models.remote import CONNECT_SECONDS, RemoteProvider
 from context_broker.models.settings import Embeddings, Endpoint, Llm
-from context_broker.models.sizes import published_size
 from context_broker.models.usage import Count, Usage, uncounted
 
 if TYPE_CHECKING:
@@ -95,16 +94,14 @@ class Bedrock(RemoteProvider):
                     max_pool_connections=THREADS,
                     tcp_keepalive=True,
                 )
-                service: Any = f"bedrock{'-agent' * (self.section == 'reranker')}-runtime"
+                reranks = self.section == "reranker"
+                service: Any = "bedrock-agent-runtime" if reranks else "bedrock-runtime"
                 client = session.client(service, endpoint_url=self.settings.base_url, config=config)
                 self._connected = session, client
             return self._connected
 
     def address(self) -> str:
         return str(self._connect()[1].meta.endpoint_url)
-
-    def stated_size(self, model: str) -> int | None:
-        return published_size(self.public_url, model)
 
     def chat(self, body: Json, hangup: Hangup) -> Parts:
         extra = self.settings.extra_body if isinstance(self.settings, Llm) else {}
