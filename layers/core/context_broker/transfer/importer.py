@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import Any, Protocol
+from typing import Any
 
 from context_broker.core import limits
 from context_broker.core.caller import ANONYMOUS
@@ -32,14 +32,10 @@ CALL_TOKENS, CALL_TURNS = 700, 30
 ERASED = "records that were erased"
 
 
-class Call(Protocol):
-    def __call__(self, tool: str, /, **arguments: Any) -> Any: ...
-
-
 @dataclass(slots=True)
 class Importer:
-    # None for a dry run.
-    call: Call | None
+    # Calls a tool by its name. None for a dry run.
+    call: Callable[..., Any] | None
     user: str | None
     tick: Callable[[], None] = lambda: None
     report: Report = field(default_factory=Report)
@@ -184,7 +180,7 @@ class Importer:
         for batch in batched(self._records(name, found)):
             if self.call is None:
                 self.report.added.update(f"{each.get('type')} records" for each in batch)
-                self._estimate(None, [{"role": "mined", "content": _text(each)} for each in batch])
+                self._estimate(None, [each | {"role": "mined"} for each in batch])
                 continue
             gone = self._erased_conversations
             kept = [
@@ -237,18 +233,10 @@ class Importer:
 
     def _estimate(self, kind: str | None, messages: list[Json]) -> None:
         for each in messages:
-            text = wire.text_of(each.get("content"))
+            text = wire.plain_text(each.get("content"))
             tokens = -(-len(text.encode(errors="replace")) // BYTES_A_TOKEN)
             self.report.estimated_tokens["embedding"] += tokens
             if each["role"] in ("user", "assistant"):
                 self.report.estimated_tokens["extraction"] += tokens + CALL_TOKENS // CALL_TURNS
         self.report.added.update({kind: len(messages)} if kind else {})
         self.tick()
-
-
-def _text(record: Json) -> str:
-    """Of a bundle's record, which a dry run has not checked."""
-    content = record.get("content")
-    if isinstance(content, list):
-        return wire.text_of([part for part in content if isinstance(part, dict)])
-    return str(content or "")

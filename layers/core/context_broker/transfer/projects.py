@@ -11,10 +11,12 @@ from context_broker.core.caller import EVERY, Access, Caller, Scope
 from context_broker.core.fields import Name, Output
 from context_broker.core.services import Services
 from context_broker.core.tool import tool
+from context_broker.db.database import queries
 from context_broker.transfer.history_tools import ForUser
 from context_broker.transfer.identity import digest
-from context_broker.transfer.repeats import SQL
 from context_broker.transfer.sessions.repository import FOLDER
+
+SQL = queries(__package__, "projects.sql")
 
 SUFFIX_CHARS = 8
 

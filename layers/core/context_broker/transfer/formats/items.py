@@ -1,6 +1,5 @@
 """What the readers give, and the pieces that several of them need."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -8,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from context_broker.core.text import Json
+from context_broker.models.shapes import function_call
 
 # How many of each thing were left out on purpose, by the reason.
 Skipped = Counter[str]
@@ -69,11 +69,8 @@ def text_or_none(given: Any) -> str | None:
 
 
 def calling(id_: str, name: Any, arguments: Any) -> Json:
-    text = (
-        arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
-    )
-    function = {"name": str(name or "tool"), "arguments": text}
-    return {"id": id_, "type": "function", "function": function}
+    given = arguments if isinstance(arguments, str) else arguments or {}
+    return function_call(id_, str(name or "tool"), given)
 
 
 def current_branch(

@@ -50,10 +50,8 @@ def _turns(id_: str, node: Json, skipped: Skipped) -> Iterator[Json]:
             case {"type": "text", "text": str(text) | {"value": str(text)}}:
                 texts += [text] if text.strip() else []
             case {"type": "tool_call", "tool_call": dict(used)}:
-                used, call_id = (
-                    used | used.get("function", {}),
-                    used.get("id") or f"call_{id_[:8]}_{n}",
-                )
+                call_id = used.get("id") or f"call_{id_[:8]}_{n}"
+                used = used | used.get("function", {})
                 call = calling(call_id, used.get("name"), used.get("args") or used.get("arguments"))
                 yield turn | {"content": "\n\n".join(texts) or None, "tool_calls": [call]}
                 output = wire.text_of(used.get("output"))
