@@ -79,7 +79,7 @@ class Bridge:
     def _post(self, line: bytes, message: Any) -> httpx2.Response:
         """A tool call is sent again only if it cannot have arrived."""
         is_harmless = isinstance(message, dict) and message.get("method") != "tools/call"
-        deadline = time.monotonic() + RECONNECT_SECONDS * self.restarts
+        deadline = time.monotonic() + (RECONNECT_SECONDS if self.restarts else 0)
         while True:
             url, headers = self.locate()
             try:

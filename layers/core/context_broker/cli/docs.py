@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from context_broker.cli.remote import DEFAULT_URL, AsJson, Key, Url, connected, data_directory
-from context_broker.cli.terminal import complain, say, say_json
+from context_broker.cli.terminal import as_sent, complain, say, say_json
 from context_broker.core import limits
 from context_broker.core.errors import BrokerError, Forbidden, InvalidInput
 
@@ -97,11 +97,8 @@ def _files(place: Path, failed: dict[str, str]) -> Iterator[tuple[Path, str]]:
 
 def _stored(broker: "Remote", owner: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """A user's list also has their spaces' documents, which are not theirs."""
-    offset, has_more = 0, True
-    while has_more:
-        page = broker.call("doc_search", **owner, limit=limits.RESULTS, offset=offset)
-        yield from (each for each in page["documents"] if each["space"] == owner.get("space"))
-        offset, has_more = offset + len(page["documents"]), page["has_more"]
+    listed = map(as_sent, broker.paginate(broker.doc_search, **owner, limit=limits.RESULTS))
+    return (each for each in listed if each["space"] == owner.get("space"))
 
 
 def _digest(file: Path) -> str:

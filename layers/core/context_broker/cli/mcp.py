@@ -13,6 +13,7 @@ from typing import IO, Annotated, Any
 import typer
 
 from context_broker.cli import presence
+from context_broker.cli.hooks.connection import without_a_key
 from context_broker.cli.remote import (
     DEFAULT_URL,
     DataDir,
@@ -67,7 +68,6 @@ def mcp(
     """
     from context_broker.cli.bridge import Bridge
     from context_broker.cli.client import Remote
-    from context_broker.cli.hooks.connection import without_a_key
     from context_broker.cli.on_demand import OnDemand
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Nothing here needs tidying.

@@ -141,7 +141,8 @@ def _refuse_beside_on_demand(data_dir: Path) -> None:
 
 def _flags(data_dir: Path, config: Path | None) -> list[str]:
     settings_file = (config or Path("config.yml")).resolve()
-    return ["--data-dir", str(data_dir), *["--config", str(settings_file)] * settings_file.exists()]
+    flags = ["--data-dir", str(data_dir)]
+    return [*flags, "--config", str(settings_file)] if settings_file.exists() else flags
 
 
 def installed_command() -> str:

@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from context_broker.cli import presence
+from context_broker.cli.hooks.connection import SETTINGS_FILE
 from context_broker.cli.mcp import checked_name, login_name
 from context_broker.cli.remote import (
     DEFAULT_URL,
@@ -66,7 +68,6 @@ def connect(
         if os.name != "posix":
             raise InvalidInput("The hooks need Linux or macOS. On Windows, connect inside WSL.")
         from context_broker.cli.connect.agents import Agent
-        from context_broker.cli.hooks.connection import SETTINGS_FILE
 
         agent, notes = Agent.named(tool), list[str]()
         settings_file = agent.folder / SETTINGS_FILE
@@ -171,7 +172,6 @@ def _patterns(kept: list[str], exclude: list[str], include: list[str]) -> list[s
 
 def _try(settings: Settings) -> list[str]:
     """A hook cannot say much, so a key that the broker refuses is refused here."""
-    from context_broker.cli import presence
     from context_broker.cli.client import Remote
 
     if not (url := settings["url"] or presence.look(Path(settings["data_dir"])).url):

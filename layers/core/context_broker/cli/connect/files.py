@@ -27,11 +27,9 @@ class SettingsFile:
         self._is_toml = path.suffix == ".toml"
         with self._explaining("read"):
             self._bytes = path.read_bytes() if path.exists() else b""
-            self._text = self._bytes.decode("utf-8-sig")
-            parse = (
-                tomlkit.parse if self._is_toml else lambda text: json.loads(text.strip() or "{}")
-            )
-            self.root: Table = self._expect(parse(self._text), dict, "it")
+            self._text = text = self._bytes.decode("utf-8-sig")
+            root = tomlkit.parse(text) if self._is_toml else json.loads(text.strip() or "{}")
+            self.root: Table = self._expect(root, dict, "it")
 
     def table(self, name: str) -> Table:
         """An empty one, if the file has none."""
@@ -45,7 +43,7 @@ class SettingsFile:
         if self._is_toml:
             # Among dotted keys, tomlkit would add a header that takes the later keys for its own.
             text = tomlkit.dumps(self.root)
-            text += "\n" * bool(text) + tomlkit.dumps({table: {name: value}})
+            text += ("\n" if text else "") + tomlkit.dumps({table: {name: value}})
             with suppress(tomllib.TOMLDecodeError):  # An inline table cannot be added to so.
                 tomllib.loads(text)
                 self.root = tomlkit.parse(text)
@@ -73,7 +71,7 @@ class SettingsFile:
             if text.strip() in ("", "{}") and not self.path.is_symlink():
                 self.path.unlink(missing_ok=True)
                 return
-            mark = codecs.BOM_UTF8 * self._bytes.startswith(codecs.BOM_UTF8)
+            mark = codecs.BOM_UTF8 if self._bytes.startswith(codecs.BOM_UTF8) else b""
             write_whole(self.path.resolve(), mark + text.encode(errors="backslashreplace"))
 
     def require_writable(self) -> None:
@@ -93,7 +91,7 @@ class SettingsFile:
     def _json(self) -> str:
         indent = found[1] if (found := re.search(r"\n([ \t]+)", self._text)) else "  "
         text = json.dumps(self.root, indent=indent, ensure_ascii=False)
-        text += "\n" * (self._text.endswith("\n") or not self._text)
+        text += "\n" if self._text.endswith("\n") or not self._text else ""
         return text.replace("\n", "\r\n") if "\r\n" in self._text else text
 
     def _expect(self, value: Any, kind: type, what: str) -> Any:
