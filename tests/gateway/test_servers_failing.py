@@ -28,7 +28,7 @@ class Rig:
         self.note, self.until, self.pool = directory / "note", directory / "until", pool
         self.note.touch()
         self.source = b""
-        self.settings = LiveSettings(lambda: self.source, load)
+        self.settings = LiveSettings(lambda: self.source, load, rewrite=None)
         self.servers = McpServers(self.settings, {"TOKEN": SECRET}.get, **options)
 
     def configure(self, *servers, **gateway):

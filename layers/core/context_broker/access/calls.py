@@ -136,6 +136,7 @@ def audit(
         # A caller who is confined to a user can erase only that one.
         erases = (call.server, call.tool, outcome) == (OWN_SERVER, "user_erase", "ok")
         is_erased = erases and caller.user is not None
+        size = None if reply is None else min(len(reply), call.truncate_result or len(reply))
         record = AuditRecord(
             tenant=caller.tenant,
             ts=datetime.now(UTC),
@@ -146,9 +147,7 @@ def audit(
             tool=clean(call.tool[: limits.NAME_CHARS]),
             args_hash=hash_of(call.arguments, call.truncate_args),
             success=outcome == "ok",
-            result_size=None
-            if reply is None
-            else min(len(reply), call.truncate_result or len(reply)),
+            result_size=size,
             duration_ms=round(seconds * 1e3),
             error=None if outcome == "ok" else outcome,
             correlation_id=caller.correlation_id,

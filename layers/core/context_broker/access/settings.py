@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from context_broker.core.caller import OPERATOR, Caller
 from context_broker.core.fields import Input, Name
 from context_broker.core.services import Services
-from context_broker.core.settings import BaseSettings, over
+from context_broker.core.settings import BaseSettings, Count, Days, over
 
 # The characters that an address can have and still be quoted in a header as it is.
 _PLAIN_URL = re.compile(r"https?://[\w.~:/%\[\]-]+", re.ASCII)
@@ -36,7 +36,6 @@ def _secure(url: str) -> str:
 
 SecureUrl = Annotated[str, AfterValidator(_secure)]
 Scope = Annotated[str, Field(pattern=r"^[!#-\[\]-~]+$")]
-PerMinute = Annotated[int, Field(ge=1, le=1_000_000)]
 
 
 class SignIn(Input):
@@ -64,8 +63,8 @@ class SignIn(Input):
 
 
 class RateLimits(Input):
-    key_requests_per_minute: PerMinute | None = None
-    user_requests_per_minute: PerMinute | None = None
+    key_requests_per_minute: Count | None = None
+    user_requests_per_minute: Count | None = None
     tenant_tokens_per_day: Annotated[int, Field(ge=1, le=10**15)] | None = None
     background_tokens_per_day: Annotated[int, Field(ge=1, le=10**15)] | None = 10_000_000
 
@@ -78,7 +77,7 @@ class Role(Input):
 class Audit(Input):
     sinks: list[Literal["database", "jsonl"]] = Field(default=["database"])
     path: str | None = None
-    retention_days: Annotated[float, Field(gt=0, le=36_500)] = 90
+    retention_days: Days = 90
 
 
 SHIPPED_ROLES: dict[str, dict[str, Any]] = {

@@ -95,11 +95,8 @@ class ChatRoutes:
         """A route that both makers' clients use has no `fixed` protocol."""
 
         async def endpoint(request: Request) -> Response:
-            hangup, received, correlation_id = (
-                Hangup(),
-                time.monotonic(),
-                correlation_id_of(request),
-            )
+            hangup, received = Hangup(), time.monotonic()
+            correlation_id = correlation_id_of(request)
             is_anthropics = "anthropic-version" in request.headers
             protocol = fixed or (PROTOCOLS["messages"] if is_anthropics else CHAT)
 

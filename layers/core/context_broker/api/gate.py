@@ -1,6 +1,5 @@
 """From a request's headers to a caller."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -28,7 +27,6 @@ _CLOSED = (
 )
 # A request that a proxy passed on came from another machine, whatever address it arrived at.
 _FORWARDED = ("forwarded", "x-forwarded-for", "x-real-ip")
-_CORRELATION_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,10 +127,6 @@ class Gate:
             return
         if origin.partition("://")[2] != headers.get("host"):
             raise Forbidden("Origin: send a key, or add this page to http.allowed_origins.")
-
-
-def usable_correlation_id(given: str) -> str | None:
-    return given if _CORRELATION_ID.fullmatch(given) else None
 
 
 def _key(headers: Headers) -> str | None:

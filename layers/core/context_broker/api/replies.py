@@ -1,5 +1,6 @@
 """Reading a request's body, and turning a result or a failure into a response."""
 
+import re
 from typing import Any
 from uuid import uuid4
 
@@ -7,11 +8,11 @@ import orjson
 from fastapi import FastAPI, Request, Response
 from starlette.requests import ClientDisconnect
 
-from context_broker.api.gate import usable_correlation_id
 from context_broker.core import limits
 from context_broker.core.errors import BrokerError, InvalidInput, TooLarge, Unavailable
 
 RETRY_AFTER_SECONDS = 5
+_CORRELATION_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 
 
 def json_reply(body: bytes | Any, status: int = 200) -> Response:
@@ -38,6 +39,10 @@ def error_reply(error: BrokerError) -> Response:
     if error.challenge:
         reply.headers["WWW-Authenticate"] = error.challenge
     return reply
+
+
+def usable_correlation_id(given: str) -> str | None:
+    return given if _CORRELATION_ID.fullmatch(given) else None
 
 
 def correlation_id_of(request: Request) -> str:

@@ -81,7 +81,7 @@ class EmbeddedPostgres:
         was_killed = (directory / "postmaster.pid").exists()
         if serving_url(self._directory):
             self._run("pg_ctl", "stop", "--mode=fast", f"--timeout={START_SECONDS}").wait()
-        deadline = time.monotonic() + STRAGGLER_SECONDS * was_killed
+        deadline = time.monotonic() + (STRAGGLER_SECONDS if was_killed else 0)
         while True:
             try:
                 return self._start()

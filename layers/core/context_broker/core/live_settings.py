@@ -21,8 +21,8 @@ class LiveSettings:
         self,
         read: Callable[[], bytes],
         load: Callable[[bytes], tuple[BaseSettings, list[str]]],
+        rewrite: Rewrite,
         earlier: Iterable[bytes] = (),
-        rewrite: Rewrite | None = None,
     ) -> None:
         """`read` is called on every use, so it must be cheap.
 
@@ -67,8 +67,6 @@ class LiveSettings:
                 raise InvalidInput(f"Nothing was changed: {error}") from None
             return new
 
-        if self._rewrite is None:
-            raise InvalidSettings("These settings cannot be changed from here.")
         self._rewrite(checked)
 
     def _reload(self, source: bytes) -> None:

@@ -120,8 +120,8 @@ def with_changes(source: bytes, changes: Mapping[str, Any]) -> bytes:
 
     editor, output = YAML(), io.BytesIO()
     editor.Resolver, editor.preserve_quotes, editor.width = AsRead, True, 4_096
-    if (document := editor.load(source)) is None:
-        output.write(source + b"\n" * bool(source))  # Comments alone.
+    if (document := editor.load(source)) is None and source:
+        output.write(source + b"\n")  # Comments alone.
     merge(document := document or {}, changes)
     editor.dump(document, output)
     return output.getvalue()

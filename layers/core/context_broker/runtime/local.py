@@ -51,7 +51,7 @@ def open_broker(
     One that `is_idle` runs no jobs, and leaves them for the next.
     """
     source = SettingsFile(settings_file)
-    settings = LiveSettings(source, load, rewrite=source.rewrite)
+    settings = LiveSettings(source, load, source.rewrite)
     models = Models(settings, os.environ.get, has_local=True)
     if not is_idle:
         models.embedder()  # Starts loading it while the database comes up.

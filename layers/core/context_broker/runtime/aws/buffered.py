@@ -5,8 +5,7 @@ from typing import Any
 
 import orjson
 
-from context_broker.api.gate import usable_correlation_id
-from context_broker.api.replies import error_reply
+from context_broker.api.replies import error_reply, usable_correlation_id
 from context_broker.backends.aws.tool_functions import PAYLOAD_BYTES, reply_too_large
 from context_broker.core.errors import as_broker_error
 

@@ -15,8 +15,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from context_broker.api.chat import ChatRoutes
 from context_broker.api.chat_replies import ERROR_EVENTS
-from context_broker.api.gate import Gate, usable_correlation_id
-from context_broker.api.replies import error_reply, new_app
+from context_broker.api.gate import Gate
+from context_broker.api.replies import error_reply, new_app, usable_correlation_id
 from context_broker.backends.aws import stores
 from context_broker.chat import outage
 from context_broker.core.caller import Caller

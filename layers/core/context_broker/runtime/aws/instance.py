@@ -68,7 +68,7 @@ class Instance:
     def services(self) -> Services:
         wiring = self.wiring
         parameter = stores.SettingsParameter(wiring.settings_parameter)
-        settings = LiveSettings(parameter.read, load, parameter.earlier(), parameter.rewrite)
+        settings = LiveSettings(parameter.read, load, parameter.rewrite, parameter.earlier())
         keys = stores.ProviderKeys(wiring.provider_secret) if wiring.provider_secret else None
         secrets = keys or (lambda name: None)
         return Services(
