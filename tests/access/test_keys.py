@@ -114,6 +114,16 @@ def test_a_key_expires_and_makes_none_that_outlives_it(broker):
     assert status == 401 and "expired" in message
 
 
+def test_a_release_that_knows_no_limits_finds_no_key_that_has_one(broker):
+    def is_found_by_its_hash(**limit):
+        key = broker.call("key_create", **limit)["key"]
+        assert broker.with_headers(x_api_key=key).call("conv_search")["conversations"] == []
+        return bool(broker.sql("SELECT 1 FROM keys WHERE digest = sha256(%s)", key.encode()))
+
+    limits = [{}, {"project": "shop"}, {"expires_at": "2999-01-01"}]
+    assert [is_found_by_its_hash(**each) for each in limits] == [True, False, False]
+
+
 def test_the_first_key_ends_keyless_access_for_good(database_url, tmp_path):
     def status(broker, path, **headers):
         return broker.with_headers(**headers).http.post(path, json={}).status_code

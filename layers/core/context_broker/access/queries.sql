@@ -1,17 +1,22 @@
 -- name: create_key
+-- 0.2.0 knows of no project or expiry. A key that has either is stored under a second hash, so that
+-- after a rollback it is unknown, and not unlimited.
 WITH founded AS (INSERT INTO tenants (tenant) VALUES (%(tenant)s) ON CONFLICT DO NOTHING)
 INSERT INTO keys (tenant, digest, prefix, role, name, agent, user_id, project, expires_at)
-VALUES (
-    %(tenant)s, %(digest)s, %(prefix)s, %(role)s, %(name)s, %(agent)s, %(user)s, %(project)s,
+SELECT %(tenant)s,
+       CASE WHEN project IS NULL AND ends IS NULL THEN digest ELSE sha256(digest) END,
+       %(prefix)s, %(role)s, %(name)s, %(agent)s, %(user)s, project, ends
+FROM (VALUES (
+    %(digest)s::bytea, %(project)s::text,
     -- A key cannot make one that outlives it.
     least(%(expires_at)s::timestamptz, (SELECT expires_at FROM keys WHERE id = %(maker)s::uuid))
-)
+)) AS given(digest, project, ends)
 RETURNING id, tenant, prefix, role, name, agent, user_id, project, created_at, expires_at, revoked_at;
 
 -- name: find_key
 -- The one query without a tenant: this is where the tenant comes from.
 SELECT tenant, role, user_id, agent, project, id::text, expires_at, revoked_at
-FROM keys WHERE digest = %(digest)s;
+FROM keys WHERE digest IN (%(digest)s::bytea, sha256(%(digest)s::bytea));
 
 -- name: list_keys
 SELECT id, tenant, prefix, role, name, agent, user_id, project, created_at, expires_at, revoked_at
