@@ -71,6 +71,14 @@ def test_only_the_sentences_that_matter_are_quoted(memory):
     ]
 
 
+def test_a_weak_match_brings_no_other_sentence_of_its_turn(memory):
+    memory.earlier(
+        "My cello teacher is called Mr Okonkwo and lessons are on Thursdays. "
+        "The bike lock code is 7391."
+    )
+    assert "7391" not in memory.added("When does the clinic close on Fridays?")
+
+
 def test_a_question_about_the_past_gets_every_part_of_its_answer(memory):
     races = [
         f"I ran the {town} half marathon in {n + 95} minutes."

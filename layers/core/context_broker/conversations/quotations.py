@@ -41,7 +41,9 @@ def quotation(
     best = max(each.closeness for each in sentences)
     if len(shown) < len(parts) and best < least:
         return None
-    chosen = {n for n, each in enumerate(sentences) if each.closeness >= best - within}
+    # A sentence does not get in under the floor just because the closest was hardly above it.
+    bar = max(best - within, min(least, best))
+    chosen = {n for n, each in enumerate(sentences) if each.closeness >= bar}
     for n, each in enumerate(sentences[1:], 1):
         is_joined = _GOES_ON.match(text, each.span.start) and text[each.span.stop - 1] != "?"
         if is_joined and len({n - 1, n} & chosen) == 1:
