@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import chain, zip_longest
 
-from context_broker.knowledge.graph.view import visible_graph
+from context_broker.knowledge.graph.view import VisibleGraph
 from context_broker.lessons import traces
 from context_broker.lessons.search import bears_on
 from context_broker.lessons.selection import select, wordings
@@ -56,10 +56,9 @@ class LessonsLayer(LayerBuilder):
             for place, section in enumerate(sections)
         ]
         # A proxied model has no tool with which to query the graph.
-        if any(offered) and not source.live:
-            with visible_graph(reader, services, reader.own_scope) as graph:
-                if overview := graph.overview():
-                    offered.append([Item(f"The graph has: {overview}", order=-1)])
+        graph = VisibleGraph(reader, services, reader.own_scope)
+        if any(offered) and not source.live and (overview := graph.overview()):
+            offered.append([Item(f"The graph has: {overview}", order=-1)])
         source.warnings += warnings
         return list(filter(None, chain.from_iterable(zip_longest(*offered))))
 

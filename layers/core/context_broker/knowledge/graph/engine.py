@@ -26,10 +26,6 @@ DEPTH = 100
 ERROR_CHARS = 1_000
 
 
-class Refused(Exception):
-    """The result cannot be sent."""
-
-
 def confine(seconds: int, memory_bytes: int) -> None:
     """From here on no file or socket can be opened, so every import must come before."""
     os.environ.clear()
@@ -76,7 +72,7 @@ class Copy:
     def shown(self, value: Any, depth: int = 0) -> Any:
         """A value as JSON, with nodes and edges under the broker's ids and not the engine's."""
         if depth > DEPTH:
-            raise Refused(f"a result is nested more than {DEPTH} levels deep. Flatten it.")
+            raise ValueError(f"a result is nested more than {DEPTH} levels deep. Flatten it.")
         if isinstance(value, dict):
             lines = self.nodes if "_labels" in value else self.edges if "_type" in value else {}
             if isinstance(number := value.get("_id"), int) and number in lines:
@@ -121,7 +117,9 @@ def answer(db: Any, request: Json, lines: Iterable[bytes]) -> Json:
         size += len(json.dumps(shown, ensure_ascii=False).encode())
         if size > request["bytes"]:
             if not rows:
-                raise Refused(f"one row is over {request['bytes']:,} bytes. Return less in a row.")
+                raise ValueError(
+                    f"one row is over {request['bytes']:,} bytes. Return less in a row."
+                )
             break
         rows.append(shown)
     return {"rows": rows, "has_more": len(rows) < len(result)}
@@ -137,7 +135,7 @@ def main(packages: str, seconds: str, memory_bytes: str) -> None:
         reply = answer(db, request, sys.stdin.buffer)
     except MemoryError:
         os.abort()  # As the engine does when it runs out.
-    except (grafeo.GrafeoError, Refused, ValueError, OverflowError) as error:
+    except (grafeo.GrafeoError, ValueError, OverflowError) as error:
         reply = {"error": str(error)[:ERROR_CHARS]}
     except BaseException as error:
         # A panic in the engine has no class that can be imported.

@@ -77,9 +77,8 @@ class GraphWriter(Protocol):
 class GraphCopy(Graph, Protocol):
     """A graph database that holds a copy of the edges. When it fails, it raises Unavailable."""
 
-    @property
-    def name(self) -> str:
-        """Identifies the database. One with a new name is filled afresh."""
+    # Identifies the database. One with a new name is filled afresh.
+    name: str
 
     def turn(self, tenant: str) -> AbstractContextManager[GraphWriter]:
         """Ends any earlier turn, whose writes then do nothing, and which raises as it closes."""

@@ -57,7 +57,8 @@ def run(query: str, parameters: dict[str, Any], copy: Callable[[], bytes]) -> Ro
             input=orjson.dumps(request) + b"\n" + copy(),
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,  # It may quote the graph, and logs hold no user text.
-            env=_environment(),
+            # Empty, but for where some interpreters, such as Lambda's, find their own libraries.
+            env={name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ},
             cwd="/",
             timeout=SECONDS,
         )
@@ -77,11 +78,6 @@ def _engine_folder() -> Path:
             "Run the broker there, or use find_entities and inspect_schema."
         )
     return Path(spec.origin).parents[1]
-
-
-def _environment() -> dict[str, str]:
-    """Empty, but for where some interpreters, such as Lambda's, find their own libraries."""
-    return {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
 
 
 def _rows(done: subprocess.CompletedProcess[bytes]) -> Rows:

@@ -14,7 +14,6 @@ from context_broker.jobs.outbox import JobRequest
 from context_broker.knowledge.graph.port import Edge, EdgeTimes, GraphWriter
 
 SQL = queries(__package__, "sync.sql")
-_NEEDS_SYNC = SQL["needs_sync"].format(lagging=SQL["lagging"])
 _UNATTENDED = SQL["unattended"].format(lagging=SQL["lagging"])
 
 # Each is one transaction in the graph database, and a larger one holds its locks for longer.
@@ -28,7 +27,7 @@ LATE_SECONDS = 300
 def request_sync(change: Change) -> None:
     """Triggers have noted what changed."""
     tx, services = change.tx, change.services
-    if services.graph and tx.of_every_user().rows(_NEEDS_SYNC, {"graph": services.graph.name}):
+    if services.graph and tx.of_every_user().rows(SQL["lagging"], {"graph": services.graph.name}):
         JobRequest(services, [SYNC], tx.tenant, "graph", change.correlation_id).add(tx)
 
 
@@ -54,12 +53,11 @@ def sync(job: Job, services: Services) -> bool:
             session.run(SQL["queue_every_fact"], where)
             return True
         session.run(SQL["copied"], where | {"ids": ids})
-        return bool(session.rows(_NEEDS_SYNC, where))
+        return bool(session.rows(SQL["lagging"], where))
 
 
 def _copy_changes(job: Job, writer: GraphWriter) -> list[int]:
-    with job.connect() as session:
-        rows = session.rows(SQL["changes"], {"limit": EDGES_AT_ONCE})
+    rows = job.db.rows(job.scope, SQL["changes"], {"limit": EDGES_AT_ONCE})
     edges = {Edge(*row[1:5]): EdgeTimes(*row[5:]) if row[5] else None for row in rows}
     writer.put({edge: times for edge, times in edges.items() if times})
     writer.remove([edge for edge, times in edges.items() if not times])
@@ -85,17 +83,11 @@ def problem(services: Services) -> str | None:
     """For /health. It asks only PostgreSQL, so it needs no way to the graph database."""
     if services.graph is None:
         return None
-    with services.db.connect(DEPLOYMENT) as session:
-        [(failing, late)] = session.rows(
-            SQL["problems"], {"kind": SYNC.name, "seconds": LATE_SECONDS}
-        )
+    where = {"kind": SYNC.name, "seconds": LATE_SECONDS}
+    [(failing, late)] = services.db.rows(DEPLOYMENT, SQL["problems"], where)
     if failing:
         return "Neptune is failing, so searches walk PostgreSQL. Changes will be copied later."
     return "Neptune is catching up, so some searches walk PostgreSQL." if late else None
-
-
-class RebuildGraph(Input):
-    pass
 
 
 class Rebuilding(Output):
@@ -103,7 +95,7 @@ class Rebuilding(Output):
 
 
 @tool(access=Access.ADMIN, toolsets=["admin"], needs=[Need.QUEUES])
-def graph_rebuild(request: RebuildGraph, caller: Caller, services: Services) -> Rebuilding:
+def graph_rebuild(request: Input, caller: Caller, services: Services) -> Rebuilding:
     """Empty Neptune's copy of the graph and fill it again from PostgreSQL, in the background.
 
     The operator rebuilds every tenant's copy. Searches keep working meanwhile.

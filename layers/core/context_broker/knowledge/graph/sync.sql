@@ -34,20 +34,13 @@ WITH reached AS (
 DELETE FROM graph_changes WHERE IN_SCOPE AND id = ANY(%(ids)s::bigint[]);
 
 -- name: lagging
--- A condition on a row of `tenants`.
-NOT EXISTS (
+SELECT tenant FROM tenants WHERE NOT EXISTS (
     SELECT FROM graph_copies
     WHERE tenant = tenants.tenant AND graph = %(graph)s AND NOT clearing AND NOT unreachable
 ) OR EXISTS (SELECT FROM graph_changes WHERE tenant = tenants.tenant);
 
--- name: needs_sync
-SELECT FROM tenants WHERE {lagging};
-
 -- name: unattended
-SELECT tenant FROM tenants
-WHERE ({lagging})
-  AND NOT EXISTS (SELECT FROM jobs WHERE tenant = tenants.tenant AND kind = %(kind)s)
-LIMIT %(limit)s;
+{lagging} EXCEPT SELECT tenant FROM jobs WHERE kind = %(kind)s LIMIT %(limit)s;
 
 -- name: rebuild
 WITH marked AS (

@@ -1,35 +1,42 @@
 """The tools with which agents build and read the graph."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import orjson
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, computed_field
 
 from context_broker.core import limits
 from context_broker.core.caller import Access, Caller, narrow
+from context_broker.core.errors import InvalidInput, NotFound
 from context_broker.core.fields import Input, Limit, Name, Offset, Output, Page, Query
 from context_broker.core.services import Services
 from context_broker.core.text import without_accents
 from context_broker.core.tool import Need, tool
-from context_broker.db.database import as_json
+from context_broker.db.database import Session, as_json, queries
 from context_broker.events.outbox import change_by
-from context_broker.knowledge.graph import entities, sandbox
+from context_broker.knowledge.graph import sandbox
 from context_broker.knowledge.graph.cypher_guard import reading_only
-from context_broker.knowledge.graph.entities import Entity, Relationship
-from context_broker.knowledge.graph.view import Schema, scope_of, visible_graph
+from context_broker.knowledge.graph.view import KNOWLEDGE, Schema, VisibleGraph, scope_of
+
+SQL = {
+    name: statement.format(visible=KNOWLEDGE.nodes)
+    for name, statement in queries(__package__, "entities.sql").items()
+}
 
 # Catches a slip or a plural (Persn, Companies), and leaves WORKS_ON apart from WORKS_AT.
 LIKENESS = 0.8
+# Room for a long document, while a page of entities stays a modest read.
+PROPERTIES_BYTES = 100_000
 
 
-def near_match_hint(kind: str, name: str, in_use: Sequence[str]) -> str | None:
-    """`in_use` is commonest first, and of several spellings the commonest is the one offered."""
-    spellings = {_folded(other): other for other in reversed(in_use)}
+def _hint(graph: VisibleGraph, kind: Literal["label", "type"], name: str) -> str | None:
+    """Of several spellings that are in use, the commonest is the one offered."""
+    spellings = {_folded(other): other for other in reversed(graph.others(kind, name))}
     if close := get_close_matches(_folded(name), spellings, n=1, cutoff=LIKENESS):
         return (
             f"The {kind} '{name}' is close to '{spellings[close[0]]}', which is already in use. "
@@ -41,10 +48,6 @@ def near_match_hint(kind: str, name: str, in_use: Sequence[str]) -> str | None:
 def _folded(name: str) -> str:
     bare = re.sub(r"[\W_]+", "", without_accents(name).casefold())
     return re.sub(r"ies$", "y", bare) or name
-
-
-# Room for a long document, while a page of entities stays a modest read.
-PROPERTIES_BYTES = 100_000
 
 
 def _not_blank(name: str) -> str:
@@ -77,20 +80,41 @@ class Scoped(Input):
         return replace(caller, user=caller.user_for(self.user_id), project=project)
 
 
-def _hint(
-    kind: Literal["labels", "types"], name: str, caller: Caller, services: Services
-) -> str | None:
-    with visible_graph(caller, services) as graph:
-        in_use = graph.others(kind, name)
-    return near_match_hint(kind.removesuffix("s"), name, in_use)
+class Element(Output):
+    id: UUID
+    properties: dict[str, Any]
+    user_id: str | None
+    project: str | None
+    agent: str | None
+    created_at: datetime
+
+
+class Entity(Element):
+    label: str
+    from_facts: bool = Field(description="Whether a fact brought it in, and not create_entity.")
+
+    @computed_field
+    def entity_id(self) -> UUID:
+        return self.id
+
+
+class Relationship(Element):
+    source_id: UUID
+    target_id: UUID
+    relationship_type: str
+
+
+def _entity(session: Session, caller: Caller, id_: UUID, field: str) -> Entity:
+    if (entity := session.record(Entity, SQL["get"], scope_of(caller) | {"id": id_})) is None:
+        raise NotFound(f"{field}: the entity {id_} was not found. Look for it with find_entities.")
+    return entity
 
 
 @tool(access=Access.READ, toolsets=["graph"])
 def inspect_schema(request: Scoped, caller: Caller, services: Services) -> Schema:
     """List the graph's labels and relationship types, with counts and property names. Look here
     before you create an entity or write a query, and reuse the names that exist."""
-    with visible_graph(request.confine(caller), services) as graph:
-        return graph.schema()
+    return VisibleGraph(request.confine(caller), services).schema()
 
 
 class CreateEntity(Scoped):
@@ -106,9 +130,11 @@ class CreatedEntity(Entity):
 def create_entity(request: CreateEntity, caller: Caller, services: Services) -> CreatedEntity:
     """Add a node with any label and properties. Each call adds one, so try find_entities first."""
     caller = request.confine(caller)
-    hint = _hint("labels", request.label, caller, services)
+    hint = _hint(VisibleGraph(caller, services), "label", request.label)
+    fields = scope_of(caller) | {"label": request.label, "properties": as_json(request.properties)}
     with change_by(caller, services) as change:
-        entity = entities.add(change, caller, request.label, request.properties)
+        [entity] = change.tx.records(Entity, SQL["add_entity"], fields)
+        change.announce("entity.added", entity.user_id, entity.id)
     return CreatedEntity(**vars(entity), hint=hint)
 
 
@@ -128,12 +154,17 @@ def create_relationship(
     request: CreateRelationship, caller: Caller, services: Services
 ) -> CreatedRelationship:
     """Add a directed edge of any type between two entities, including those that facts mention."""
-    caller, type_ = request.confine(caller), request.relationship_type
-    hint = _hint("types", type_, caller, services)
+    caller = request.confine(caller)
+    hint = _hint(VisibleGraph(caller, services), "type", request.relationship_type)
+    fields = vars(request) | scope_of(caller) | {"properties": as_json(request.properties)}
     with change_by(caller, services) as change:
-        relationship = entities.relate(
-            change, caller, request.source_id, request.target_id, type_, request.properties
-        )
+        source = _entity(change.tx, caller, request.source_id, "source_id")
+        target = _entity(change.tx, caller, request.target_id, "target_id")
+        # One that joins two users belongs to neither. It goes when either of its ends does.
+        owners = {source.user_id, target.user_id} - {None}
+        fields["user"] = owners.pop() if len(owners) == 1 else None
+        [relationship] = change.tx.records(Relationship, SQL["add_relationship"], fields)
+        change.announce("relationship.added", relationship.user_id, relationship.id)
     return CreatedRelationship(**vars(relationship), hint=hint)
 
 
@@ -159,8 +190,8 @@ def find_entities(request: FindEntities, caller: Caller, services: Services) -> 
     asked = {"label": label, "properties": as_json(request.properties), "offset": request.offset}
     with services.db.connect(caller.scope) as session:
         where = scope_of(caller) | asked | {"limit": limit + 1}
-        found = session.records(Entity, entities.SQL["find"], where)
-    hint = _hint("labels", label, caller, services) if label and not found else None
+        found = session.records(Entity, SQL["find"], where)
+    hint = _hint(VisibleGraph(caller, services), "label", label) if label and not found else None
     return Entities(entities=found[:limit], has_more=len(found) > limit, hint=hint)
 
 
@@ -177,8 +208,20 @@ class DeletedEntity(Output):
 def delete_entity(request: DeleteEntity, caller: Caller, services: Services) -> DeletedEntity:
     """Delete an entity and its relationships. For one that facts mention, use knowledge_delete."""
     with change_by(caller, services) as change:
-        detached = entities.delete(change, caller, request.entity_id)
-    return DeletedEntity(entity_id=request.entity_id, relationships_deleted=detached)
+        entity = _entity(change.tx, caller, request.entity_id, "entity_id")
+        # An edge to another user's entity belongs to neither of them.
+        tx, where = change.tx.of_every_user(), {"id": entity.id}
+        if entity.from_facts and tx.run(SQL["mentioned"], where):
+            raise InvalidInput(
+                "entity_id: facts mention this entity, and it lasts as long as they do. Delete "
+                "them with knowledge_delete: the id of a fact's edge in query_graph is its "
+                "memory_id."
+            )
+        detached = tx.rows(SQL["delete"], where)
+        for relationship, user in detached:
+            change.announce("relationship.deleted", user, relationship)
+        change.announce("entity.deleted", entity.user_id, entity.id)
+    return DeletedEntity(entity_id=entity.id, relationships_deleted=len(detached))
 
 
 class QueryGraph(Scoped):
@@ -190,10 +233,5 @@ class QueryGraph(Scoped):
 def query_graph(request: QueryGraph, caller: Caller, services: Services) -> sandbox.Rows:
     """Run read-only Cypher. Facts are edges between Entity nodes, with content, valid_from,
     invalid_at and current. While has_more is true, page on with ORDER BY and SKIP."""
-    confined = request.confine(caller)
-
-    def copy() -> bytes:
-        with visible_graph(confined, services) as graph:
-            return graph.copy()
-
-    return sandbox.run(reading_only(request.query), request.parameters, copy)
+    graph = VisibleGraph(request.confine(caller), services)
+    return sandbox.run(reading_only(request.query), request.parameters, graph.copy)

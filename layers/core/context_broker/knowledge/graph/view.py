@@ -1,7 +1,5 @@
 """The graph that a caller sees: its definition, its schema, and a copy of it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -12,10 +10,12 @@ from context_broker.core.caller import Caller, Scope
 from context_broker.core.errors import TooLarge
 from context_broker.core.fields import Output
 from context_broker.core.services import Services
-from context_broker.db.database import Session, queries
+from context_broker.db.database import Parameters, Record, queries
 from context_broker.knowledge.graph.port import GraphView
 
 SQL = queries(__package__, "view.sql")
+_LABELS = SQL["labels"].format(names=SQL["property_names"].format(kind="label", elements="nodes"))
+_TYPES = SQL["types"].format(names=SQL["property_names"].format(kind="type", elements="edges"))
 
 KNOWLEDGE = GraphView(nodes=SQL["entities"], edges=SQL["edges"])
 
@@ -28,15 +28,6 @@ SCHEMA_DETAILS = 30
 # The commonest names that a new one is compared with.
 COMPARED_NAMES = 1_000
 OVERVIEW_SAMPLE = 2_000
-_OVERVIEW = """
-    SELECT name FROM (
-        (SELECT '(' || label || ')' AS name FROM nodes LIMIT %(sample)s)
-        UNION ALL
-        (SELECT '[' || type || ']' FROM ({edges}) AS edge
-         WHERE %(user)s::text IS NOT NULL LIMIT %(sample)s)
-    ) AS sample
-    GROUP BY name ORDER BY count(*) DESC, name LIMIT %(limit)s
-"""
 
 
 class Label(Output):
@@ -90,37 +81,32 @@ def scope_of(caller: Caller) -> dict[str, object]:
 class VisibleGraph:
     """Every capability's nodes and edges, as one caller sees them."""
 
-    tx: Session
-    nodes: str
-    edges: str
-    parameters: dict[str, object]
-
-    def _statement(self, body: str) -> str:
-        return SQL["whole"].format(nodes=self.nodes, edges=self.edges) + "\n" + body
+    caller: Caller
+    services: Services
+    # In place of the caller's.
+    scope: Scope | None = None
 
     def schema(self) -> Schema:
-        asked = self.parameters | {"limit": SCHEMA_NAMES + 1, "details": SCHEMA_DETAILS}
-        labels = self.tx.records(Label, self._statement(SQL["labels"]), asked)
-        types = self.tx.records(RelationshipType, self._statement(SQL["types"]), asked)
+        asked = {"limit": SCHEMA_NAMES + 1, "details": SCHEMA_DETAILS}
+        labels = self._records(Label, _LABELS, asked)
+        types = self._records(RelationshipType, _TYPES, asked)
         return Schema(labels=labels, relationship_types=types, has_more=False).keeping(SCHEMA_NAMES)
 
     def overview(self) -> str:
         """The commonest labels and types in a sample. With no user, it shows no user's."""
-        asked = self.parameters | {"sample": OVERVIEW_SAMPLE, "limit": SCHEMA_DETAILS}
-        statement = self._statement(_OVERVIEW.format(edges=KNOWLEDGE.edges))
-        return ", ".join(name for (name,) in self.tx.rows(statement, asked))
+        asked = {"sample": OVERVIEW_SAMPLE, "limit": SCHEMA_DETAILS}
+        rows = self._records(dict, SQL["overview"].format(edges=KNOWLEDGE.edges), asked)
+        return ", ".join(row["name"] for row in rows)
 
-    def others(self, kind: Literal["labels", "types"], name: str) -> list[str]:
-        """The names in use, unless this is one of them."""
-        statement = self._statement(SQL[f"other_{kind}"].format(edges=self.edges))
-        asked = self.parameters | {"name": name, "limit": COMPARED_NAMES}
-        return [other for (other,) in self.tx.rows(statement, asked)]
+    def others(self, kind: Literal["label", "type"], name: str) -> list[str]:
+        """The names in use, the commonest first, unless this is one of them."""
+        rows = self._records(dict, SQL[f"other_{kind}s"], {"name": name, "limit": COMPARED_NAMES})
+        return [row[kind] for row in rows]
 
     def copy(self) -> bytes:
         """JSON Lines. A partial copy would give wrong answers, so too large a graph is refused."""
-        asked = self.parameters | {"elements": COPY_ELEMENTS, "bytes": COPY_BYTES}
-        rows = self.tx.rows(self._statement(SQL["copy"]), asked)
-        lines = "".join(f"{line}\n" for (line,) in rows).encode()
+        rows = self._records(dict, SQL["copy"], {"elements": COPY_ELEMENTS, "bytes": COPY_BYTES})
+        lines = "".join(f"{row['line']}\n" for row in rows).encode()
         if len(rows) > COPY_ELEMENTS or len(lines) > COPY_BYTES:
             raise TooLarge(
                 f"query_graph reads a graph of up to {COPY_ELEMENTS:,} nodes and edges and "
@@ -129,21 +115,17 @@ class VisibleGraph:
             )
         return lines
 
-
-@contextmanager
-def visible_graph(
-    caller: Caller, services: Services, scope: Scope | None = None
-) -> Iterator[VisibleGraph]:
-    views = services.catalog.graph_views
-    nodes = _union("id, label, properties, user_id", [view.nodes for view in views])
-    edges = _union("id, type, properties, source_id, target_id", [view.edges for view in views])
-    parameters: dict[str, object] = {}
-    for view in views:
-        if view.parameters:
-            parameters |= view.parameters(caller, services)
-    with services.db.transaction(scope or caller.scope) as tx:
-        tx.run(SQL["plan_for_whole"])
-        yield VisibleGraph(tx, nodes, edges, parameters | scope_of(caller))
+    def _records(self, kind: type[Record], body: str, asked: Parameters) -> list[Record]:
+        views, parameters = self.services.catalog.graph_views, {**asked}
+        nodes = _union("id, label, properties, user_id", [view.nodes for view in views])
+        edges = _union("id, type, properties, source_id, target_id", [view.edges for view in views])
+        for view in views:
+            if view.parameters:
+                parameters |= view.parameters(self.caller, self.services)
+        sql = SQL["whole"].format(nodes=nodes, edges=edges) + "\n" + body
+        with self.services.db.transaction(self.scope or self.caller.scope) as tx:
+            tx.run(SQL["plan_for_whole"])
+            return tx.records(kind, sql, parameters | scope_of(self.caller))
 
 
 def _union(columns: str, selects: list[str | None]) -> str:

@@ -38,10 +38,10 @@ WHERE coalesce(project = %(project)s, true);
 
 -- name: whole
 -- Every capability's view as one graph. The statements below follow this one.
-WITH nodes AS NOT MATERIALIZED ({nodes}),
+WITH nodes AS NOT MATERIALIZED ({nodes}), offered AS NOT MATERIALIZED ({edges}),
 edges AS NOT MATERIALIZED (
     SELECT edge.*, source.label AS source_label, target.label AS target_label
-    FROM ({edges}) AS edge
+    FROM offered edge
     JOIN nodes source ON source.id = edge.source_id
     JOIN nodes target ON target.id = edge.target_id
 );
@@ -70,22 +70,23 @@ SELECT line FROM (
 ) AS measured
 WHERE coalesce(before, 0) <= %(bytes)s;
 
+-- name: property_names
+SELECT {kind}, (array_agg(name ORDER BY uses DESC, name))[:%(details)s::integer] AS names
+FROM (
+    SELECT {kind}, name, count(*) AS uses
+    FROM (SELECT {kind}, jsonb_object_keys(properties) AS name FROM {elements}) AS used
+    GROUP BY {kind}, name
+) AS ranked GROUP BY {kind};
+
 -- name: labels
-SELECT label, count, coalesce(names[:%(details)s::integer], '{}') AS properties
+SELECT label, count, coalesce(names, ARRAY[]::text[]) AS properties
 FROM (SELECT label, count(*) FROM nodes GROUP BY label) AS counted
-LEFT JOIN (
-    SELECT label, array_agg(name ORDER BY uses DESC, name) AS names
-    FROM (
-        SELECT label, name, count(*) AS uses
-        FROM (SELECT label, jsonb_object_keys(properties) AS name FROM nodes) AS used
-        GROUP BY label, name
-    ) AS ranked GROUP BY label
-) AS named USING (label)
+LEFT JOIN ({names}) AS named USING (label)
 ORDER BY count DESC, label
 LIMIT %(limit)s;
 
 -- name: types
-SELECT type, count, coalesce(names[:%(details)s::integer], '{}') AS properties,
+SELECT type, count, coalesce(names, ARRAY[]::text[]) AS properties,
     pairs[:%(details)s::integer] AS connects
 FROM (
     SELECT type, sum(uses)::bigint AS count, array_agg(
@@ -96,14 +97,7 @@ FROM (
         SELECT type, source_label, target_label, count(*) AS uses FROM edges GROUP BY 1, 2, 3
     ) AS ranked GROUP BY type
 ) AS counted
-LEFT JOIN (
-    SELECT type, array_agg(name ORDER BY uses DESC, name) AS names
-    FROM (
-        SELECT type, name, count(*) AS uses
-        FROM (SELECT type, jsonb_object_keys(properties) AS name FROM edges) AS used
-        GROUP BY type, name
-    ) AS ranked GROUP BY type
-) AS named USING (type)
+LEFT JOIN ({names}) AS named USING (type)
 ORDER BY count DESC, type
 LIMIT %(limit)s;
 
@@ -113,5 +107,13 @@ SELECT label FROM nodes WHERE NOT EXISTS (SELECT FROM nodes WHERE label = %(name
 GROUP BY label ORDER BY count(*) DESC, label LIMIT %(limit)s;
 
 -- name: other_types
-SELECT type FROM edges WHERE NOT EXISTS (SELECT FROM ({edges}) AS edge WHERE type = %(name)s)
+SELECT type FROM edges WHERE NOT EXISTS (SELECT FROM offered WHERE type = %(name)s)
 GROUP BY type ORDER BY count(*) DESC, type LIMIT %(limit)s;
+
+-- name: overview
+SELECT name FROM (
+    (SELECT '(' || label || ')' AS name FROM nodes LIMIT %(sample)s)
+    UNION ALL
+    (SELECT '[' || type || ']' FROM ({edges}) AS edge WHERE %(user)s::text IS NOT NULL LIMIT %(sample)s)
+) AS sample
+GROUP BY name ORDER BY count(*) DESC, name LIMIT %(limit)s;

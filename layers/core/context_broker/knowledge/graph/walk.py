@@ -12,6 +12,10 @@ from context_broker.db.database import Database, queries
 from context_broker.knowledge.graph.port import Graph, Step
 
 SQL = queries(__package__, "walk.sql")
+_STEPS = SQL["steps"].format(
+    outward=SQL["one_way"].format(near="subject_id", far="object_id"),
+    inward=SQL["one_way"].format(near="object_id", far="subject_id"),
+)
 
 # These bound a walk's cost, however many facts the user has.
 FACTS_AN_ENTITY = 50
@@ -31,7 +35,7 @@ class PostgresGraph:
     ) -> list[Step]:
         asked = {"user": user, "starts": [*starts], "as_of": as_of, "each": each}
         with self._db.connect(Scope(tenant, user)) as session:
-            return session.records(Step, SQL["steps"], asked)
+            return session.records(Step, _STEPS, asked)
 
 
 def walk(
@@ -46,41 +50,32 @@ def walk(
 
     It reaches an entity in `avoid`, but goes on from one only if that is a seed.
     """
+
+    def two_hops(graph: Graph) -> dict[UUID, int]:
+        hops: dict[UUID, int] = {}
+        closed, reached = {*seeds, *avoid}, seeds
+        for hop in (1, 2):
+            if not (starts := list(dict.fromkeys(reached))[:ENTITIES_A_HOP]):
+                break
+            steps = graph.steps(tenant, user, starts, as_of, FACTS_AN_ENTITY)
+            taken = _in_turns([step for step in steps if step.fact not in hops])[:FACTS_A_HOP]
+            hops |= {step.fact: hop for step in taken}
+            reached = [step.end for step in taken if step.end not in closed]
+        return hops
+
     warnings = []
     if seeds and (copy := services.graph):
-        where = {"user": user, "graph": copy.name}
-        with services.db.connect(Scope(tenant, user)) as session:
-            [(unreachable, behind)] = session.rows(SQL["copy_state"], where) or [(False, True)]
+        db, scope, where = services.db, Scope(tenant, user), {"user": user, "graph": copy.name}
+        [(unreachable, behind)] = db.rows(scope, SQL["copy_state"], where) or [(False, True)]
         if not (unreachable or behind):
             try:
-                return _two_hops(copy, tenant, user, seeds, avoid, as_of), []
+                return two_hops(copy), []
             except Unavailable:
                 # Noted where every process sees it, so that no later read waits to find out.
-                with services.db.connect(Scope(tenant, user)) as session:
-                    session.run(SQL["note_unreachable"], where)
+                db.run(scope, SQL["note_unreachable"], where)
                 unreachable = True
         warnings = [UNREACHABLE if unreachable else BEHIND]
-    return _two_hops(PostgresGraph(services.db), tenant, user, seeds, avoid, as_of), warnings
-
-
-def _two_hops(
-    graph: Graph,
-    tenant: str,
-    user: str,
-    seeds: Sequence[UUID],
-    avoid: Sequence[UUID],
-    as_of: datetime,
-) -> dict[UUID, int]:
-    hops: dict[UUID, int] = {}
-    closed, reached = {*seeds, *avoid}, seeds
-    for hop in (1, 2):
-        if not (starts := list(dict.fromkeys(reached))[:ENTITIES_A_HOP]):
-            break
-        steps = graph.steps(tenant, user, starts, as_of, FACTS_AN_ENTITY)
-        taken = _in_turns([step for step in steps if step.fact not in hops])[:FACTS_A_HOP]
-        hops |= {step.fact: hop for step in taken}
-        reached = [step.end for step in taken if step.end not in closed]
-    return hops
+    return two_hops(PostgresGraph(services.db)), warnings
 
 
 def _in_turns(steps: Sequence[Step]) -> list[Step]:
