@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from context_broker.erasure import merge
-from context_broker.knowledge.by_rules import RuleReader
+from context_broker.knowledge import extraction
 from tests.support.arguments import MARKER, plant
 from tests.support.broker import said
 from tests.support.proxy import App, proxy_to
@@ -122,14 +122,14 @@ def test_a_reply_on_its_way_goes_to_the_account_with_its_usage(broker, provider,
 
 
 def test_a_worker_that_had_read_the_visitors_turn_files_it_under_the_account(broker, monkeypatch):
-    reading, merged, read = threading.Event(), threading.Event(), RuleReader.statements
+    reading, merged, read = threading.Event(), threading.Event(), extraction.stated_in
 
     def slowly(*arguments):
         reading.set()
         assert merged.wait(30)
         return read(*arguments)
 
-    monkeypatch.setattr(RuleReader, "statements", slowly)
+    monkeypatch.setattr(extraction, "stated_in", slowly)
     broker.conversation(said("I live in Oslo."), user_id="guest-7")
     assert reading.wait(30)
     broker.call("user_merge", **MERGE)

@@ -78,7 +78,14 @@ def test_one_value_holds_at_a_time_in_any_order_of_arrival(claims, random):
     def timeline(ids):
         statements = [
             Said(
-                id_, None, value, False, at := SAID_AT + timedelta(day), at - timedelta(back), None
+                id=id_,
+                fact_id=None,
+                content="",
+                method="direct",
+                value=value,
+                denies=False,
+                said_at=SAID_AT + timedelta(day),
+                valid_from=SAID_AT + timedelta(day - back),
             )
             for id_, (day, (value, back)) in zip(ids, enumerate(claims), strict=True)
         ]

@@ -149,7 +149,7 @@ def _move_facts(change: Change, old: str, new: str) -> dict[str, int]:
         ends = [new if name and entity_key(name) == keys[0] else name for name in ends]
         rows.append([id_, about_, value, *ends])
     slots = tx.rows(SQL["move_statements"], users | {"rows": as_json(rows)})
-    ledger.reconcile(change, map(ledger.Slot._make, slots))
+    ledger.reconcile(change, slots)
     tx.run(portable.SQL["date_facts"], {"facts": as_json(facts)})
     gone = tx.rows(knowledge.SQL["drop_memory"], {"user": old})
     index.drop_collections(tx, [*chain(*gone)])

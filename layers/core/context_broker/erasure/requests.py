@@ -16,7 +16,9 @@ from context_broker.events.outbox import changing
 from context_broker.jobs.kinds import Job
 from context_broker.knowledge import batch as batches
 from context_broker.knowledge import ledger
+from context_broker.knowledge.by_rules import RuleReader
 from context_broker.knowledge.extraction import forgotten_in
+from context_broker.knowledge.quoting import stated_in
 from context_broker.knowledge.retractions import retractions_in
 from context_broker.knowledge.settings import KnowledgeSettings
 from context_broker.knowledge.speech import OWN_CHARS
@@ -45,21 +47,20 @@ def obey(job: Job, services: Services) -> bool:
     if not asking:
         return False
 
-    from context_broker.knowledge.by_rules import RuleReader  # These are slow to import.
-    from context_broker.search.speech import Judge
+    from context_broker.search.speech import Judge  # It is slow to import.
 
     size = {"extraction_batch_messages": asking[-1], "extraction_max_chars": MOST_CHARS}
     tuning = settings.tuning.model_copy(update=size)
     batch, _ = batches.next_batch(job, Judge(services), conversation, tuning, for_a_model=True)
     if not (lines := [*map(forgotten.out_of, batch.lines)]):
         return False
-    reader = RuleReader(replace(batch, lines=lines))
-    stated = [reader.statements(line, None) for line in lines]
+    batch = replace(batch, lines=lines)
+    stated = [[*stated_in(batch, line)] for line in lines]
     span = {"first": lines[0].sequence_number, "last": lines[-1].sequence_number}
     with job.commit() as tx, changing(tx, services) as change:
         if not tx.run(SQL["obey"], where | span):
             return True
-        reader.record(change, stated)
+        RuleReader(batch).record(change, stated)
         early = tx.rows(SQL["read_early"], where | {"messages": [line.id for line in lines]})
         ledger.withdraw(change, [each for (each,) in early])
     forgetting.carry_out(services, job.tenant)

@@ -32,10 +32,6 @@ LEAST_DESCRIPTION_TOKENS, MOST_DESCRIPTION_TOKENS = 8, 80
 SKILLS_LISTED = 30
 
 
-class ShowCatalog(Input):
-    pass
-
-
 class ServerLine(Output):
     name: str
     tool_count: int
@@ -51,7 +47,7 @@ class ServerCatalog(Output):
 
 
 @tool(access=Access.READ, toolsets=_TOOLSETS, needs=[Need.QUEUES])
-def broker_catalog(request: ShowCatalog, caller: Caller, services: Services) -> ServerCatalog:
+def broker_catalog(request: Input, caller: Caller, services: Services) -> ServerCatalog:
     """List the other servers whose tools you may call, and the skills that you may load."""
     view = catalogue.view(services, caller)
     names, errors = defaultdict(list), dict(view.errors)

@@ -69,13 +69,8 @@ class AddMemory(OfUser):
     @model_validator(mode="after")
     def _holds_together(self) -> Self:
         if self.memory_id:
-            if stated := self.model_fields_set - {
-                "memory_id",
-                "user_id",
-                "space",
-                "pinned",
-                "metadata",
-            }:
+            allowed = {"memory_id", "user_id", "space", "pinned", "metadata"}
+            if stated := self.model_fields_set - allowed:
                 raise ValueError(
                     f"{min(stated)}: with memory_id only `pinned` and `metadata` change. To "
                     "correct a memory, send its id as `replaces`"
@@ -107,6 +102,7 @@ class AddMemory(OfUser):
         start, start_precision = self.valid_from or began
         end, end_precision = self.invalid_at or (None, None)
         is_over = not self.valid_from and end and end <= (start or now)
+        key = repr((owner, caller.project, self.idempotency_key or uuid4()))
         return Statement(
             user=owner,
             content=content,
@@ -125,10 +121,7 @@ class AddMemory(OfUser):
             method="direct",
             pinned=bool(self.pinned),
             metadata=self.metadata or {},
-            key=uuid5(
-                NAMESPACE_URL,
-                repr((owner, caller.project, self.idempotency_key or uuid4())),
-            ),
+            key=uuid5(NAMESPACE_URL, key),
         )
 
 
@@ -165,10 +158,11 @@ def knowledge_add(request: AddMemory, caller: Caller, services: Services) -> Add
                 pinned=old.pinned if request.pinned is None else request.pinned,
                 metadata=old.metadata if request.metadata is None else request.metadata,
             )
-        [id_] = ledger.record(change, [statement])
+        ledger.record(change, [statement])
+        [memory] = ledger.made_by(change, statement)
         if request.pinned is False:
-            ledger.label(change, id_, pinned=False, metadata=None)
-        [memory] = load(change.tx, [id_])
+            ledger.label(change, memory.id, pinned=False, metadata=None)
+            [memory] = load(change.tx, [memory.id])
     wanted = FactFilter.current(replace(caller, project=statement.project), statement.user)
     rivals = [Rival(id=m.id, content=m.content) for m in may_contradict(services, wanted, memory)]
     return AddedMemory(**vars(memory), was_collapsed=False, may_contradict=rivals)

@@ -60,6 +60,8 @@ class Batch:
     project: str | None
     lines: Sequence[Line]
     judge: "Judge"
+    # What is reading it.
+    method: str = "rules"
 
     def statement(self, sources: Sequence[Line], **fields: Any) -> Statement:
         """The first source is the one that stated it, and so gives its owner and its date."""
@@ -70,6 +72,7 @@ class Batch:
         return Statement(
             user=main.user,
             said_at=main.said_at,
+            method=self.method,
             project=self.project,
             conversation_id=self.conversation_id,
             message_ids=[line.id for line in sources],

@@ -1,31 +1,33 @@
 """Turning a batch of turns into statements by the configured model."""
 
 import json
-from collections.abc import Sequence
+from collections import deque
 from dataclasses import replace
 from itertools import chain, zip_longest
-from typing import NamedTuple
+from uuid import UUID
 
 from context_broker.conversations.documents import own_words
 from context_broker.conversations.forgetting import Forgetting
 from context_broker.conversations.records import indexed_text
 from context_broker.core.caller import EVERY, Scope
+from context_broker.core.errors import BadModelOutput
 from context_broker.core.services import Services
+from context_broker.jobs.kinds import BatchSpent, Job
 from context_broker.knowledge import profile
 from context_broker.knowledge.batch import SQL, Batch, Line
 from context_broker.knowledge.grounding import FACT_CHARS, Check, Item, has, is_material
-from context_broker.knowledge.records import Memory, listed
+from context_broker.knowledge.quoting import stated_in
+from context_broker.knowledge.records import Memory
 from context_broker.knowledge.search import nearest_facts
 from context_broker.knowledge.settings import KnowledgeSettings
-from context_broker.knowledge.statements import (
-    Statement,
-)
+from context_broker.knowledge.statements import Statement, folded
 from context_broker.models.language import LanguageModel
 from context_broker.models.prompts import ask, items_in
 from context_broker.search.passages import sentences
 from context_broker.search.terms import names_a_topic, terms
 
 PURPOSE = "extraction"
+_PASSED_OVER = "rules (the model refused the text, or gave nothing usable)"
 # Room for a few facts a message, and for a model to reason first.
 REPLY_TOKENS = 1_500
 REPLY_TOKENS_A_MESSAGE = 80
@@ -66,13 +68,55 @@ On what to remember, the operator adds:
 """
 
 
-class Answer(NamedTuple):
-    # One with no content only ends the facts that it `replaces`.
-    statements: Sequence[Statement] = ()
-    left_out: Sequence[Forgetting] = ()
+def by_model(
+    job: Job, services: Services, model: LanguageModel, batch: Batch
+) -> tuple[list[list[Statement]], list[Forgetting]]:
+    """Each turn's statements, and the sentences that the operator does not want remembered.
+
+    What the model cannot read is halved. A turn that fails alone, or is left when the calls run
+    out, is read by rules.
+    """
+    found: list[Statement] = []
+    left_out: list[Forgetting] = []
+    unread: set[UUID] = set()
+    parts = deque([batch.lines])
+    while parts:
+        part = parts.popleft()
+        try:
+            statements, gone = _answer(services, model, replace(batch, lines=part))
+        except BadModelOutput as error:
+            if (half := len(part) // 2) and not isinstance(error, BatchSpent):
+                parts += [part[:half], part[half:]]
+                continue
+            unread |= {line.id for line in part}
+            first, last = part[0].sequence_number, part[-1].sequence_number
+            which = f"messages {first} to {last}" if half else f"message {first}"
+            job.pass_over(which, error.message)
+        else:
+            found += statements
+            left_out += gone
+
+    # Rules cannot tell what the operator's instructions leave out.
+    may_guess = not KnowledgeSettings.of(services).knowledge.instructions
+    stated = []
+    for line in batch.lines:
+        if line.id in unread and may_guess:
+            stated.append([*stated_in(replace(batch, method=_PASSED_OVER), line)])
+            continue
+        omitted = [folded(each.quote or "") for each in left_out if each.message_id == line.id]
+        own = [each for each in found if each.message_ids[0] == line.id]
+        taken = [*omitted, *(folded(each.quote) for each in own if each.quote)]
+        others = (s for s in line.speech.splitlines() if not any(t in folded(s) for t in taken))
+        # Beside a model's, only requests, which need no rewording and must not be missed.
+        missed = stated_in(batch, replace(line, speech="\n".join(others)))
+        stated.append(own + [each for each in missed if each.section == "request"])
+    return stated, left_out
 
 
-def by_model(services: Services, model: LanguageModel, batch: Batch) -> Answer:
+def _answer(
+    services: Services, model: LanguageModel, batch: Batch
+) -> tuple[list[Statement], list[Forgetting]]:
+    """Of one call. A statement with no content only ends the facts that it `replaces`."""
     own = KnowledgeSettings.of(services).knowledge.instructions
     earlier = _earlier(services, batch)
     # Of an agent's run, only what follows a user's turn or leads to one is read.
@@ -80,10 +124,11 @@ def by_model(services: Services, model: LanguageModel, batch: Batch) -> Answer:
     lines = [line for n, line in enumerate(batch.lines) if "user" in roles[n : n + 3]]
     # What the operator leaves out may also be in an answer, or in material.
     if not any(line.speech or own for line in lines):
-        return Answer()
+        return [], []
     if not any(names_a_topic(line.text) for line in lines):
-        return Answer()
-    known = _known_facts(services, batch := replace(batch, lines=lines))
+        return [], []
+    batch = replace(batch, lines=lines, method=f"model:{model.name}")
+    known = _known_facts(services, batch)
     shown: list[dict[str, object]] = [{"from": e.speaker, "earlier": e.text} for e in earlier]
     shown += [
         {"n": n, "date": f"{line.said_at:%Y-%m-%d %A}", "from": line.speaker, "said": line.text}
@@ -109,10 +154,10 @@ def by_model(services: Services, model: LanguageModel, batch: Batch) -> Answer:
         if any(has(sentence, each.leave_out) or has(each.leave_out, sentence) for each in items)
     ]
     gone = [each.quote or "" for each in left_out]
-    check = Check(batch, earlier, known, items, gone, vocabulary, f"model:{model.name}")
+    check = Check(batch, earlier, known, items, gone, vocabulary)
     found = chain.from_iterable(check.statements(item) for item in items if not item.leave_out)
     distinct = {(s.content, s.valid_from, *s.message_ids, *s.replaces): s for s in found}
-    return Answer([*distinct.values()], left_out)
+    return [*distinct.values()], left_out
 
 
 def _earlier(services: Services, batch: Batch) -> list[Line]:
@@ -133,7 +178,7 @@ def _known_facts(services: Services, batch: Batch) -> list[Memory]:
         return []
     wanted = batch.known_at(batch.lines[-1])
     with services.db.connect(wanted.scope) as session:
-        newest = listed(session, wanted, KNOWN_FACTS + 1)
+        newest = wanted.newest(session, KNOWN_FACTS + 1)
     if len(newest) <= KNOWN_FACTS:
         return newest
     said = dict.fromkeys(line.speech for line in batch.lines if line.speech)

@@ -1,4 +1,4 @@
-"""Turning a batch of turns into statements by rules, and acting on what a user takes back."""
+"""Recording a batch's statements, and acting on what its user takes back or puts right."""
 
 import re
 from collections.abc import Sequence
@@ -11,10 +11,10 @@ from context_broker.core import limits
 from context_broker.events.outbox import Change
 from context_broker.knowledge import ledger
 from context_broker.knowledge.batch import Batch, Line
-from context_broker.knowledge.forgetting import forget_sources
+from context_broker.knowledge.erasure import forget_with_sources
 from context_broker.knowledge.matters import Reading
-from context_broker.knowledge.quoting import quoted, stated_in
-from context_broker.knowledge.records import SQL, Memory, listed, selected
+from context_broker.knowledge.quoting import quoted
+from context_broker.knowledge.records import SQL, Memory, selected
 from context_broker.knowledge.retractions import (
     Retraction,
     asks_for_something,
@@ -39,20 +39,10 @@ STILL_IN_MIND = timedelta(minutes=10)
 @dataclass(frozen=True, slots=True)
 class RuleReader:
     batch: Batch
-    method: str = "rules"
 
     @property
     def takes_anything_back(self) -> bool:
         return any(_taking_back(line) or self._amends(line) for line in self.batch.lines)
-
-    def statements(self, line: Line, modelled: Sequence[Statement] | None) -> list[Statement]:
-        """Beside a model's, only requests, which need no rewording and must not be missed."""
-        own = list(stated_in(self.batch, line, self.method))
-        if modelled is None:
-            return own
-        theirs = [each for each in modelled if each.message_ids[0] == line.id]
-        taken = {each.quote for each in theirs if each.section == "request"}
-        return theirs + [s for s in own if s.section == "request" and s.quote not in taken]
 
     def record(self, change: Change, stated: Sequence[Sequence[Statement]]) -> None:
         """Each line's statements. What a turn takes back is looked up once all before it are in."""
@@ -64,11 +54,8 @@ class RuleReader:
                 waiting = []
             for retracted in said:
                 meant = _sentence_before(line, retracted)
-                statements = [
-                    s
-                    for s in statements
-                    if s.quote not in (meant, retracted.sentence) or not s.quote
-                ]
+                withdrawn = {meant, retracted.sentence} - {None}
+                statements = [s for s in statements if s.quote not in withdrawn]
                 if meant and retracted.forgets:
                     wanted = [Forgetting(line.id, "message", meant)]
                     forgetting.request(change.tx, change.services, wanted)
@@ -97,9 +84,7 @@ class RuleReader:
         self._end(change, line, plain := [fact for fact in facts if fact.predicate], "recants")
         again = [
             replace(
-                quoted(
-                    self.batch, line, f.quote, Reading(f.section, f.subject_matters), self.method
-                ),
+                quoted(self.batch, line, f.quote, Reading(f.section, f.subject_matters)),
                 said_at=f.confirmed_at,
                 valid_from=f.confirmed_at,
                 message_ids=[line.previous[0]],
@@ -108,15 +93,12 @@ class RuleReader:
             if f.quote and f.section and line.previous
         ]
         later = Reading("later", frozenset[str]().union(*(f.subject_matters for f in facts)))
-        return [
-            *again,
-            quoted(self.batch, line, line.speech.replace("\n", " "), later, self.method),
-        ]
+        return [*again, quoted(self.batch, line, line.speech.replace("\n", " "), later)]
 
     def _end(self, change: Change, line: Line, facts: Sequence[Memory], stance: Stance) -> None:
         ids = [fact.id for fact in facts]
-        fields = {"content": "", "method": self.method, "stance": stance, "replaces": ids}
-        ledger.retract(change, self.batch.statement([line], **fields))
+        ending = self.batch.statement([line], content="", stance=stance, replaces=ids)
+        ledger.retract(change, ending)
 
     def _named(self, change: Change, line: Line, words: str) -> list[Memory]:
         """The facts that have all of the words."""
@@ -124,7 +106,7 @@ class RuleReader:
             return []
         facts = [
             fact
-            for fact in listed(change.tx, self.batch.known_at(line), CANDIDATES)
+            for fact in self.batch.known_at(line).newest(change.tx, CANDIDATES)
             if asked <= _roots(f"{fact.content} {fact.quote or ''}")
             and fact.confirmed_at <= line.said_at
         ]
@@ -136,8 +118,9 @@ class RuleReader:
             return True
         if said.kind == "everything":
             ever = replace(self.batch.known_at(line), as_of=None)
-            facts = listed(change.tx, ever, limits.INTEGER, expired=True)
-            facts = [f for f in facts if f.confirmed_at <= line.said_at]
+            facts = [
+                f for f in ever.newest(change.tx, limits.INTEGER) if f.confirmed_at <= line.said_at
+            ]
         elif said.kind == "named":
             facts = self._named(change, line, said.words)
             self._keep_ended(change, line, facts)
@@ -149,8 +132,7 @@ class RuleReader:
                 self._end(change, line, facts, "recants")
             return is_clear
         beyond = self._beyond_facts(change, line, said, facts)
-        forget_sources(change, [fact.id for fact in facts], beyond)
-        ledger.forget(change, [fact.id for fact in facts])
+        forget_with_sources(change, [fact.id for fact in facts], beyond)
         return True
 
     def _keep_ended(self, change: Change, line: Line, facts: Sequence[Memory]) -> None:
@@ -174,12 +156,10 @@ class RuleReader:
         return [Forgetting(turn[0], "message") for turn in meant]
 
     def _just_said(self, change: Change, line: Line) -> list[Memory]:
+        known, where = self.batch.known_at(line), self.batch.conversation_id
         if line.previous:
-            where = {"conversation_id": self.batch.conversation_id, "message_id": line.previous[0]}
-            return selected(change.tx, SQL["said_in"], where | {"user": line.user})
-        known = self.batch.known_at(line)
-        recent = known.parameters | {"since": line.said_at - STILL_IN_MIND}
-        return selected(change.tx, SQL["last_said"].format(filters=known.sql), recent)
+            return known.select(change.tx, "said_in", conversation=where, message=line.previous[0])
+        return known.select(change.tx, "last_said", since=line.said_at - STILL_IN_MIND)
 
 
 def _taking_back(line: Line) -> list[Retraction]:
@@ -198,9 +178,8 @@ def _sentence_before(line: Line, said: Retraction) -> str | None:
 def _drops_a_request(line: Line, said: Retraction, facts: Sequence[Memory]) -> bool:
     """After a question or an order, a bare "forget that" drops that alone."""
     is_bare = said.is_ambiguous or re.match(r"(?i)(?:no,? )?\w+ that\W*$", said.sentence)
-    return bool(is_bare) and (
-        "?" in _besides(line, []) or asks_for_something(_besides(line, facts))
-    )
+    asked = "?" in _besides(line, []) or asks_for_something(_besides(line, facts))
+    return bool(is_bare) and asked
 
 
 def _besides(line: Line, facts: Sequence[Memory]) -> str:

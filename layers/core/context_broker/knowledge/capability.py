@@ -40,7 +40,7 @@ CAPABILITY = Capability(
         "profile": "knowledge.layer:ProfileLayer",
         "knowledge_graph": "knowledge.layer:FactsLayer",
     },
-    tending=["knowledge.upgrade:tend", "knowledge.upkeep:tend"],
+    tending=["knowledge.upkeep:tend"],
     erasers=["knowledge.erasure:erase"],
     exports={
         "entity": "knowledge.portable:ENTITIES",

@@ -1,13 +1,19 @@
-"""Erasing the facts and entities that came from some messages, or that belong to a user."""
+"""Erasing facts: with the messages that they came from, with their user, or by themselves."""
 
 from collections import Counter
+from collections.abc import Collection, Sequence
+from uuid import UUID
 
+from context_broker.conversations import forgetting
 from context_broker.conversations.erasure import Erasure
+from context_broker.conversations.forgetting import Forgetting
 from context_broker.conversations.owners import anonymous_user
 from context_broker.db.database import Parameters, queries
 from context_broker.events.outbox import Change, changing
 from context_broker.knowledge import ledger
+from context_broker.knowledge.records import FACTS
 from context_broker.search import index
+from context_broker.search.terms import terms
 
 SQL = queries(__package__, "erasure.sql")
 
@@ -32,18 +38,17 @@ def erase(erasure: Erasure) -> Counter[str]:
             if erasure.cause == "erased":
                 for conversation_id, owner in tx.rows(SQL["owners"], what):
                     change.announce(event, owner, conversation_id)
-        anonymous = {"users": list(map(anonymous_user, erasure.conversations))}
-        for (user,) in tx.rows(SQL["with_memories"], anonymous):
+        for user in FACTS.sizes(tx, list(map(anonymous_user, erasure.conversations))):
             counts.update(_of_user(change, user))
     return counts
 
 
 def _unquote(change: Change, where: Parameters) -> None:
     """A fact from a forgotten sentence no longer shows it. One that only quoted it goes."""
-    ledger.withdraw(change, [id_ for (id_,) in change.tx.rows(SQL["only_quoted"], where)])
-    quoting = change.tx.rows(SQL["unquote"], where)
-    change.retracted.extend(fact for fact, *_ in quoting)
-    ledger.reconcile(change, [ledger.Slot(*slot) for _, *slot in quoting])
+    rows = change.tx.rows(SQL["unquote"], where)
+    ledger.withdraw(change, [id_ for id_, only_quoted, *_ in rows if only_quoted])
+    change.retracted.extend(fact for _, _, fact, *_ in rows)
+    ledger.reconcile(change, [slot for _, _, _, *slot in rows])
 
 
 def _of_user(change: Change, user: str) -> Counter[str]:
@@ -53,7 +58,25 @@ def _of_user(change: Change, user: str) -> Counter[str]:
         table: tx.run(SQL["of_user"].format(table=table), where)
         for table in ("statements", "facts", "relationships", "entities")
     }
-    collections = [collection for (collection,) in tx.rows(SQL["drop_memory"], where)]
-    index.drop_collections(tx, collections)
+    index.drop_collections(tx, [id_ for (id_,) in tx.rows(SQL["drop_memory"], where)])
     change.announce("user.erased", user)
     return Counter(memories=gone["facts"], entities=gone["entities"])
+
+
+def forget_with_sources(
+    change: Change, fact_ids: Collection[UUID], more: Sequence[Forgetting] = ()
+) -> None:
+    """Erase facts, and have the sentences forgotten that they came from, and any `more`."""
+    where = {"facts": list(fact_ids)}
+    wanted = [
+        Forgetting(id_, "message", *said)
+        for id_, *said in change.tx.rows(ledger.SQL["sources"], where)
+        if Forgetting(id_, "message") not in more
+    ]
+    # Answers may have repeated it, and one that was added by hand names no sentence.
+    for message, user, content in change.tx.rows(ledger.SQL["claims"], where):
+        named = set(terms(f"user {user}"))
+        claim = " ".join(word for word in content.split() if not named.intersection(terms(word)))
+        wanted.append(Forgetting(message, "claim", None, claim))
+    forgetting.request(change.tx, change.services, [*more, *wanted])
+    ledger.forget(change, fact_ids)

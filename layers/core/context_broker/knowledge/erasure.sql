@@ -7,9 +7,6 @@ WHERE conversation_id = ANY(%(conversations)s::uuid[])
 SELECT id, user_id FROM conversations
 WHERE id = ANY(%(conversations)s::uuid[]);
 
--- name: with_memories
-SELECT user_id FROM memories WHERE user_id = ANY(%(users)s::text[]);
-
 -- name: stop_embedding
 DELETE FROM jobs
 WHERE IN_SCOPE AND kind = 'fact_embedding' AND subject = (
@@ -22,13 +19,6 @@ DELETE FROM {table} WHERE IN_SCOPE AND user_id = %(user)s;
 -- name: drop_memory
 DELETE FROM memories WHERE IN_SCOPE AND user_id = %(user)s RETURNING collection;
 
--- name: only_quoted
--- Statements that hold a sentence which their message has lost.
-SELECT s.id FROM statements s JOIN messages m ON m.id = s.message_ids[1]
-WHERE s.conversation_id = ANY(%(conversations)s::uuid[]) AND m.id = ANY(%(messages)s::uuid[])
-  AND as_said IS NOT NULL AND predicate IS NULL AND quote IS NOT NULL
-  AND strpos(replace(coalesce(m.content, parts::text), '’', ''''), quote) = 0;
-
 -- name: unquote
 -- Those whose sentence its message no longer has.
 UPDATE statements s SET quote = NULL
@@ -38,4 +28,4 @@ WHERE IN_SCOPE AND conversation_id = ANY(%(conversations)s::uuid[]) AND quote IS
       WHERE m.id = s.message_ids[1] AND as_said IS NOT NULL
         AND strpos(replace(coalesce(m.content, parts::text), '’', ''''), quote) = 0
   )
-RETURNING fact_id, user_id, relation, about, value;
+RETURNING id, predicate IS NULL, fact_id, user_id, relation, about, value;

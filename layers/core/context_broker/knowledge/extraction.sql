@@ -42,16 +42,11 @@ WHERE mark.conversation_id = %(id)s
 ORDER BY said.sequence_number;
 
 -- name: advance
-INSERT INTO extraction_marks VALUES (%(tenant)s, %(id)s, %(through)s, %(pretending_at)s)
+INSERT INTO extraction_marks
+SELECT tenant, id, coalesce(%(through)s::integer, last_sequence), %(pretending_at)s::timestamptz
+FROM conversations WHERE id = %(id)s
 ON CONFLICT (tenant, conversation_id) DO UPDATE
 SET sequence_number = excluded.sequence_number, pretending_at = excluded.pretending_at;
-
--- name: pass_over
--- What is said while extraction is off stays unread when it is turned on. It may have ended a
--- role-play, so none is taken to go on.
-INSERT INTO extraction_marks SELECT tenant, id, last_sequence FROM conversations WHERE id = %(id)s
-ON CONFLICT (tenant, conversation_id) DO UPDATE
-SET sequence_number = excluded.sequence_number, pretending_at = NULL;
 
 -- name: prompts
 -- The start of a system prompt, or of the instructions that came with a Responses request.

@@ -86,9 +86,8 @@ class Item(BaseModel):
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
-        if len(self.text) < len("A b") and not (
-            self.leave_out or (self.replaces and self.messages)
-        ):
+        needs_no_text = self.leave_out or (self.replaces and self.messages)
+        if len(self.text) < len("A b") and not needs_no_text:
             raise ValueError
         return self
 
@@ -110,7 +109,6 @@ class Check:
     items: Sequence[Item]
     left_out: Sequence[str]
     vocabulary: Sequence[set[str]]
-    method: str
 
     def statements(self, item: Item) -> Iterator[Statement]:
         sources = self._grounds(item) if item.text else self._cited(item)
@@ -131,12 +129,10 @@ class Check:
             if n in item.replaces and sentence and fact.confirmed_at <= main.said_at
         ]
         if not item.text:
-            fields = {"content": "", "stance": "retracts", "replaces": replaces}
-            yield self.batch.statement(sources, method=self.method, **fields)
+            yield self.batch.statement(sources, content="", stance="retracts", replaces=replaces)
             return
-        (since, since_precision), (until, until_precision) = (
-            _date(given, main) for given in (item.since, item.until)
-        )
+        since, since_precision = _date(item.since, main)
+        until, until_precision = _date(item.until, main)
         section = self._section(item, main, sentence)
         is_a_request = section == "request" and sentence
         requests = {each.quote for each in self.items if each.profile == "request"}
@@ -157,7 +153,6 @@ class Check:
             valid_from_precision=since_precision,
             invalid_at=until,
             invalid_at_precision=until_precision,
-            method=self.method,
             stance="suggests" if is_hearsay else "states",
             section=section,
             replaces=replaces,

@@ -3,16 +3,15 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
+from uuid import UUID
 from weakref import WeakKeyDictionary
 
 from context_broker.conversations.owners import anonymous_user, owner_of
 from context_broker.conversations.records import SQL
 from context_broker.db.database import as_json
 from context_broker.knowledge import profile
-from context_broker.knowledge.profile import Fact
-from context_broker.knowledge.records import FACTS, FactFilter, Memory, selected
-from context_broker.knowledge.records import SQL as FACT_SQL
-from context_broker.knowledge.search import find_facts
+from context_broker.knowledge.records import FACTS, FactFilter, Memory
+from context_broker.knowledge.search import HEADING, find_facts
 from context_broker.windows.draft import Draft, Item, Layer
 from context_broker.windows.layers.builder import LayerBuilder
 from context_broker.windows.layers.wanted import Wanted
@@ -25,7 +24,7 @@ STEP_TOKENS = 64
 
 
 # The facts that each window's profile shows, which its other layer need not repeat.
-_in_profile: WeakKeyDictionary[Source, set[str]] = WeakKeyDictionary()
+_in_profile: WeakKeyDictionary[Source, set[UUID]] = WeakKeyDictionary()
 
 
 class ProfileLayer(LayerBuilder):
@@ -48,13 +47,13 @@ class ProfileLayer(LayerBuilder):
 
         So stating a fact does not change the start of the window in which it was stated.
         """
-        source = self.source
+        source, verbatim = self.source, _verbatim(self._facts, history)
         shown, warnings = profile.chosen(
-            _not_verbatim(self._facts, history, keep_pinned=True),
+            [fact for fact in self._facts if fact.pinned or fact.id not in verbatim],
             lambda facts: self._layer_of(facts).demand(source.encoding) <= self._room,
         )
         source.warnings += [f"{each} Raise its share, or max_tokens." for each in warnings]
-        _in_profile[source] = {str(fact.id) for fact in shown}
+        _in_profile[source] = {fact.id for fact in shown}
         return self._layer_of(shown)
 
     def corrections(self, shown: Collection[str]) -> list[Item]:
@@ -62,9 +61,7 @@ class ProfileLayer(LayerBuilder):
             return []
         wanted = _whose(self.source)
         with self.source.services.db.connect(wanted.scope) as session:
-            ended = selected(
-                session, FACT_SQL["ended"], wanted.parameters | {"ids": as_json([*shown])}
-            )
+            ended = wanted.select(session, "ended", ids=as_json([*shown]))
         lines = ((fact, f"No longer true: {fact.dated}") for fact in ended)
         home_of = self.source.home_of
         return [Item(line, [str(f.id)], [-1], home_of(f.user_id), line) for f, line in lines]
@@ -86,7 +83,7 @@ class ProfileLayer(LayerBuilder):
 
 
 class FactsLayer(LayerBuilder):
-    heading = "Known facts"
+    heading = HEADING
     is_dated = True
 
     @cached_property
@@ -115,6 +112,7 @@ class FactsLayer(LayerBuilder):
             vectors=source.query_vectors,
         )
         source.warnings += warnings
+        shown = _verbatim(found, history).union(_in_profile.get(source, ()))
         return [
             Item(
                 fact.dated,
@@ -122,22 +120,16 @@ class FactsLayer(LayerBuilder):
                 details={"score": fact.score, "hops": fact.hops} | source.home_of(fact.user_id),
                 passage=fact.own_words or fact.content,
             )
-            for fact in _not_verbatim(found, history)
-            if str(fact.id) not in _in_profile.get(source, ())
+            for fact in found
+            if fact.id not in shown
         ]
 
 
-def _not_verbatim(
-    facts: Sequence[Fact], history: Draft, *, keep_pinned: bool = False
-) -> list[Fact]:
+def _verbatim(facts: Sequence[Memory], history: Draft) -> set[UUID]:
+    """The ids of those that were said only in turns which the window shows whole."""
     rendered = (each for exchange in history.exchanges for each in exchange.rendered)
-    verbatim = {each.turn.id for each in rendered if each.turn and not each.clipped}
-    return [
-        fact
-        for fact in facts
-        if (keep_pinned and fact.pinned)
-        or not all(str(origin.message_id) in verbatim for origin in fact.sources)
-    ]
+    whole = {each.turn.id for each in rendered if each.turn and not each.clipped}
+    return {f.id for f in facts if all(str(origin.message_id) in whole for origin in f.sources)}
 
 
 def _whose(source: Source) -> FactFilter:

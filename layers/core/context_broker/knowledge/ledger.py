@@ -8,15 +8,16 @@ from fnmatch import fnmatchcase
 from functools import reduce
 from itertools import chain
 from typing import Any, NamedTuple
-from uuid import UUID, uuid4
+from uuid import UUID
 
-from context_broker.core.fields import local
 from context_broker.db.database import Session, as_json, queries
 from context_broker.events.outbox import Change
+from context_broker.knowledge.matters import Section
 from context_broker.knowledge.records import FACTS, Memory, selected
 from context_broker.knowledge.settings import KnowledgeSettings
 from context_broker.knowledge.statements import (
     Statement,
+    StoredWording,
     as_predicate,
     as_said,
     digest,
@@ -28,7 +29,6 @@ from context_broker.knowledge.statements import (
 )
 from context_broker.knowledge.timeline import Said, Stretch, stretches
 from context_broker.search import index
-from context_broker.search.dates import Precision, written
 from context_broker.search.terms import terms
 
 SQL = queries(__package__, "ledger.sql")
@@ -45,43 +45,10 @@ class Slot(NamedTuple):
     value: str | None
 
 
-@dataclass(frozen=True)
-class _Wording:
-    """The columns that a fact takes from its statements."""
-
-    project: str | None
-    topic: str | None
-    content: str
-    category: str
-    subject: str | None
-    predicate: str | None
-    object: str | None
-    method: str
-    metadata: dict[str, Any]
-    pinned: bool
-    utc_offset: int
-    valid_from_precision: Precision | None
-    invalid_at_precision: Precision | None
-    quote: str | None
-    section: str | None
-    matters: list[str] | None
-
-
-@dataclass(frozen=True)
-class _Worded(Said, _Wording):
-    @property
-    def event_date(self) -> str:
-        is_dated = self.valid_from_precision or self.method == "direct"
-        if self.category != "historical" or not is_dated:
-            return ""
-        return written(local(self.valid_from, self.utc_offset), self.valid_from_precision)
-
-
-@dataclass(frozen=True)
-class _Fact(_Wording):
+@dataclass(frozen=True, kw_only=True)
+class _Fact(StoredWording):
     id: UUID
-    valid_from: datetime
-    invalid_at: datetime | None
+    user_id: str
     superseded_by: UUID | None
     confirmed_at: datetime
     position: int = 0
@@ -91,25 +58,25 @@ class _Fact(_Wording):
         return indexed_text(self.content, self.predicate, self.object)
 
 
-_WORDING, _FACT = (", ".join(each.name for each in fields(kind)) for kind in (_Wording, _Fact))
-_ADD = SQL["add"].format(columns=SQL["stated"].format(wording=_WORDING))
+WORDING, _SAID, _FACT = (
+    ", ".join(each.name for each in fields(kind)) for kind in (StoredWording, Said, _Fact)
+)
+_ADD = SQL["add"].format(columns=SQL["stated"].format(wording=WORDING))
+DROP_UNUSED = SQL["drop_unused"].format(which="user_id = %(user)s AND key = ANY(%(keys)s::text[])")
 _FACTS, _PUT = (SQL[name].format(columns=_FACT) for name in ("facts", "put_facts"))
 
 
-def record(change: Change, statements: Sequence[Statement]) -> list[UUID]:
-    """The fact that each statement made or joined."""
+def record(change: Change, statements: Sequence[Statement]) -> None:
     if not statements:
-        return []
+        return
     open_memories(change, {statement.user for statement in statements})
     rows = [statement.columns() for statement in statements]
     added = change.tx.rows(_ADD, {"rows": as_json(rows)})
-    reconcile(change, [Slot(*slot) for _, *slot in added], added=[id_ for id_, *_ in added])
+    reconcile(change, [slot for _, *slot in added], added=[id_ for id_, *_ in added])
     for statement, (id_, *_) in zip(statements, added, strict=True):
         if statement.replaces:
             successor = {"facts": list(statement.replaces), "successor": id_}
-            reconcile(change, map(Slot._make, change.tx.rows(SQL["replace"], successor)))
-    where = {"ids": [id_ for id_, *_ in added]}
-    return [fact for (fact,) in change.tx.rows(SQL["facts_of"], where)]
+            reconcile(change, change.tx.rows(SQL["replace"], successor))
 
 
 def made_by(change: Change, statement: Statement) -> list[Memory]:
@@ -121,7 +88,7 @@ def retract(change: Change, retraction: Statement) -> None:
     """End the facts that it `replaces`, and state nothing. Erasing its source undoes that."""
     if retraction.replaces:
         where = retraction.columns() | {"facts": list(retraction.replaces)}
-        reconcile(change, map(Slot._make, change.tx.rows(SQL["retract"], where)))
+        reconcile(change, change.tx.rows(SQL["retract"], where))
         change.retracted.extend(retraction.replaces)
 
 
@@ -130,7 +97,7 @@ def label(
 ) -> None:
     """Set whichever is given, on all that the fact is made from."""
     labels = {"pinned": pinned, "metadata": None if metadata is None else as_json(metadata)}
-    reconcile(change, map(Slot._make, change.tx.rows(SQL["label"], labels | {"fact": fact_id})))
+    reconcile(change, change.tx.rows(SQL["label"], labels | {"fact": fact_id}))
 
 
 def open_memories(change: Change, users: Iterable[str]) -> None:
@@ -140,21 +107,20 @@ def open_memories(change: Change, users: Iterable[str]) -> None:
 
 def withdraw(change: Change, statement_ids: Collection[int]) -> int:
     """Delete statements, and count the facts that went with them. What they ended holds again."""
-    where = {"ids": list(statement_ids)}
-    rows = change.tx.rows(SQL["withdraw"], where)
+    rows = change.tx.rows(SQL["withdraw"], {"ids": list(statement_ids)})
     change.retracted.extend(fact for fact, *_ in rows)  # One that stays may have had their words.
-    return reconcile(change, [Slot(*slot) for _, *slot in rows], [fact for fact, *_ in rows])
+    return reconcile(change, [slot for _, *slot in rows], [fact for fact, *_ in rows])
 
 
-def forget(change: Change, fact_ids: Collection[UUID]) -> int:
-    change.tx.run(SQL["keep_replaced"], where := {"facts": list(fact_ids)})
-    return withdraw(change, [id_ for (id_,) in change.tx.rows(SQL["statements_of"], where)])
+def forget(change: Change, fact_ids: Collection[UUID]) -> None:
+    rows = change.tx.rows(SQL["to_forget"], {"facts": list(fact_ids)})
+    withdraw(change, [id_ for (id_,) in rows])
 
 
 def reconcile(
-    change: Change, slots: Iterable[Slot], shrunk: Collection[UUID] = (), added: Sequence[int] = ()
+    change: Change, slots: Iterable[Any], shrunk: Collection[UUID] = (), added: Sequence[int] = ()
 ) -> int:
-    """Work the slots' facts out afresh, and count those deleted.
+    """Work the slots' facts out afresh, and count those deleted. A slot may come as a plain row.
 
     `shrunk` are facts that have lost statements to a deletion or to another slot. `added` are
     new statements, if those are all that has changed.
@@ -166,14 +132,13 @@ def reconcile(
     wanted: defaultdict[str, list[_Fact]] = defaultdict(list)
     homes: dict[int, UUID] = {}
     touched = {*shrunk}
-    for slot in dict.fromkeys(_widened(slot, patterns) for slot in slots):
+    for slot in dict.fromkeys(_widened(Slot(*slot), patterns) for slot in slots):
         statements = (added and _continued(change.tx, slot, added)) or _read(change.tx, slot)
         touched |= {said.fact_id for said in statements if said.fact_id}
         found = stretches(statements, single_valued=slot.value is None)
-        ids = _ids_for(found)
-        fact_of = {said.id: ids[id(each)] for each in found for said in each.statements}
+        fact_of = {said.id: each.fact_id for each in found for said in each.statements}
         for stretch in found:
-            wanted[slot.user].append(fact := _fact_of(stretch, ids, fact_of))
+            wanted[slot.user].append(fact := _fact_of(slot.user, stretch, fact_of))
             own = (*stretch.statements, *stretch.retractions)
             homes |= {said.id: fact.id for said in own if said.fact_id != fact.id}
         # A retraction's digests came from the fact that it ended, and so go with that.
@@ -183,22 +148,21 @@ def reconcile(
     if homes:
         change.tx.run(SQL["rehome"], {"homes": as_json(list(homes.items()))})
     stored: defaultdict[str, dict[UUID, _Fact]] = defaultdict(dict)
-    for user, *columns in change.tx.rows(_FACTS, {"ids": list(touched)}):
-        fact = _Fact(*columns)
-        stored[user][fact.id] = fact
+    for fact in change.tx.records(_Fact, _FACTS, {"ids": list(touched)}):
+        stored[fact.user_id][fact.id] = fact
     resourced = {*shrunk, *homes.values()}
     return sum(
         _write(change, user, wanted[user], stored[user], resourced) for user in {*wanted, *stored}
     )
 
 
-def _read(tx: Session, slot: Slot, which: str = "statements", **more: object) -> list[_Worded]:
+def _read(tx: Session, slot: Slot, which: str = "statements", **more: object) -> list[Said]:
     value = "true" if slot.value is None else "value = %(value)s"
-    sql = SQL["slot"].format(wording=_WORDING, statements=SQL[which].format(value=value))
-    return tx.records(_Worded, sql, slot._asdict() | more)
+    sql = SQL["slot"].format(columns=_SAID, statements=SQL[which].format(value=value))
+    return tx.records(Said, sql, slot._asdict() | more)
 
 
-def _continued(tx: Session, slot: Slot, added: Sequence[int]) -> list[_Worded] | None:
+def _continued(tx: Session, slot: Slot, added: Sequence[int]) -> list[Said] | None:
     """The new statements, after one that stands for the fact that holds.
 
     That is enough when they plainly come after all the rest, as most do. Otherwise they may
@@ -213,17 +177,14 @@ def _continued(tx: Session, slot: Slot, added: Sequence[int]) -> list[_Worded] |
     is_plain &= all(said.category != "historical" for said in found)
     if not (is_plain and last.fact_id) or not all(_follows(said, last, new) for said in new):
         return None
-    [(_, *columns)] = tx.rows(_FACTS, {"ids": [last.fact_id]})
-    fact = _Fact(*columns)
+    [fact] = tx.records(_Fact, _FACTS, {"ids": [last.fact_id]})
     if fact.invalid_at or fact.confirmed_at > last.held_at:
         return None
     if slot.value is None:
         others = {"fact": fact.id, "predicates": predicates_of(slot.relation), "at": last.held_at}
         if last.denies or tx.rows(SQL["others_holding"], others):
             return None
-    shared = {each.name for each in fields(_Fact)} & {each.name for each in fields(_Worded)}
-    merged = {name: getattr(fact, name) for name in shared - {"id"}}
-    return [replace(last, said_at=fact.confirmed_at, **merged), *new]
+    return [replace(last, said_at=fact.confirmed_at, **fact.fields_of(StoredWording)), *new]
 
 
 def _follows(said: Said, last: Said, new: Sequence[Said]) -> bool:
@@ -236,19 +197,7 @@ def _widened(slot: Slot, single_valued: Sequence[str]) -> Slot:
     return slot._replace(value=None) if is_single else slot
 
 
-def _ids_for(found: Sequence[Stretch]) -> dict[int, UUID]:
-    """By `id(stretch)`. A fact keeps its id, and when two become one, the older id stays."""
-    owners = {said.id: (said, id(stretch)) for stretch in found for said in stretch.statements}
-    ids: dict[int, UUID] = {}
-    taken: set[UUID] = set()
-    for _, (said, owner) in sorted(owners.items()):
-        if said.fact_id and said.fact_id not in taken and owner not in ids:
-            ids[owner] = said.fact_id
-            taken.add(said.fact_id)
-    return {id(stretch): ids.get(id(stretch)) or uuid4() for stretch in found}
-
-
-def _fuller(kept: _Worded, repeat: _Worded) -> _Worded:
+def _fuller(kept: Said, repeat: Said) -> Said:
     """A detail that was added by hand outlives a repeat that says less."""
     if kept.method != "direct":
         return repeat
@@ -257,10 +206,10 @@ def _fuller(kept: _Worded, repeat: _Worded) -> _Worded:
     return kept if says_less else repeat
 
 
-def _fact_of(stretch: Stretch, ids: dict[int, UUID], fact_of: Mapping[Any, UUID]) -> _Fact:
+def _fact_of(user: str, stretch: Stretch, fact_of: Mapping[Any, UUID]) -> _Fact:
     """It has the newest wording, and the newest triple and topic that were given."""
-    newest_first = [said for said in reversed(stretch.statements) if isinstance(said, _Worded)]
-    newest = reduce(_fuller, reversed(newest_first))
+    newest_first = stretch.statements[::-1]
+    newest = reduce(_fuller, stretch.statements)
     edge = next((said for said in newest_first if said.predicate), newest)
     replaced_by = (
         fact_of.get(s.replaced_by, s.successor_id)
@@ -270,9 +219,10 @@ def _fact_of(stretch: Stretch, ids: dict[int, UUID], fact_of: Mapping[Any, UUID]
     first = min(newest_first, key=lambda said: said.valid_from)
     ending = (said.invalid_at_precision for said in newest_first if said.invalid_at == stretch.end)
     successors = stretch.ended_by.statements if stretch.ended_by else []
-    starts = (s for s in successors if isinstance(s, _Worded) and s.valid_from == stretch.end)
+    starts = (said.valid_from_precision for said in successors if said.valid_from == stretch.end)
     fact = _Fact(
-        id=ids[id(stretch)],
+        id=stretch.fact_id,
+        user_id=user,
         project=newest.project,
         topic=next((said.topic for said in newest_first if said.topic), None),
         content=newest.content,
@@ -282,16 +232,14 @@ def _fact_of(stretch: Stretch, ids: dict[int, UUID], fact_of: Mapping[Any, UUID]
         object=edge.object,
         valid_from=stretch.start,
         invalid_at=stretch.end,
-        superseded_by=ids[id(stretch.ended_by)] if stretch.ended_by else next(replaced_by, None),
+        superseded_by=stretch.ended_by.fact_id if stretch.ended_by else next(replaced_by, None),
         confirmed_at=max(said.said_at for said in newest_first),
         method=newest.method,
-        metadata={k: v for said in reversed(newest_first) for k, v in said.metadata.items()},
+        metadata={k: v for said in stretch.statements for k, v in said.metadata.items()},
         pinned=any(said.pinned for said in newest_first),
         utc_offset=first.utc_offset,
         valid_from_precision=first.valid_from_precision,
-        invalid_at_precision=next(
-            chain((said.valid_from_precision for said in starts), ending), None
-        ),
+        invalid_at_precision=next(chain(starts, ending), None),
         quote=newest.quote,
         section=_section(newest_first),
         matters=next((said.matters for said in newest_first if said.matters), None),
@@ -302,7 +250,7 @@ def _fact_of(stretch: Stretch, ids: dict[int, UUID], fact_of: Mapping[Any, UUID]
     return replace(fact, content=content, subject=None, predicate=None, object=None, section=None)
 
 
-def _section(newest_first: Sequence[_Worded]) -> str | None:
+def _section(newest_first: Sequence[Said]) -> Section | None:
     """Only wording that a user said may be shown as a request."""
     newest = newest_first[0]
     section = next((s.section for s in newest_first if s.section not in (None, "none")), None)
@@ -339,7 +287,7 @@ def _write(
     if gone:
         tx.run(SQL["delete_facts"], where | {"ids": list(gone)})
     if unnamed := _entity_keys(stored.values()) - _entity_keys(wanted):
-        tx.run(SQL["drop_unused"], where | {"keys": list(unnamed)})
+        tx.run(DROP_UNUSED, where | {"keys": list(unnamed)})
     for fact in rows:
         change.announce("memory.updated" if fact.id in stored else "memory.added", user, fact.id)
     for id_ in gone:

@@ -1,6 +1,5 @@
 -- name: stated
-{wording}, user_id, relation, denies, about, value, said_at, valid_from, invalid_at,
-conversation_id, message_ids, key, stance;
+{wording}, user_id, relation, denies, about, value, said_at, conversation_id, message_ids, key, stance;
 
 -- name: add
 INSERT INTO statements (tenant, {columns})
@@ -50,24 +49,19 @@ SET pinned = coalesce(%(pinned)s::boolean, pinned), metadata = coalesce(%(metada
 WHERE IN_SCOPE AND fact_id = %(fact)s AND content <> ''
 RETURNING user_id, relation, about, value;
 
--- name: facts_of
-SELECT fact_id FROM statements WHERE id = ANY(%(ids)s::bigint[]) ORDER BY id;
-
 -- name: fact_by_key
 SELECT fact_id FROM statements WHERE key = %(key)s AND user_id = %(user)s;
 
 -- name: slot_of
 SELECT relation, denies, about, value FROM statements WHERE fact_id = %(fact)s LIMIT 1;
 
--- name: keep_replaced
--- Someone said that these had stopped being true, which holds without what took their place.
-UPDATE statements s SET invalid_at = least(s.invalid_at, greatest(s.valid_from, new.valid_from))
-FROM (SELECT id, valid_from FROM statements
-      WHERE fact_id = ANY(%(facts)s::uuid[]) AND method = 'direct') AS new
-WHERE IN_SCOPE AND s.replaced_by = new.id;
-
--- name: statements_of
-SELECT id FROM statements WHERE fact_id = ANY(%(facts)s::uuid[]);
+-- name: to_forget
+-- Someone said that what they replaced had stopped being true, which holds without them.
+WITH own AS (SELECT * FROM statements WHERE fact_id = ANY(%(facts)s::uuid[])), kept_ended AS (
+    UPDATE statements s SET invalid_at = least(s.invalid_at, greatest(s.valid_from, own.valid_from))
+    FROM own WHERE IN_SCOPE AND s.replaced_by = own.id AND own.method = 'direct'
+)
+SELECT id FROM own;
 
 -- name: sources
 SELECT DISTINCT message_ids[1], quote, coalesce(object, quote, content) FROM statements
@@ -97,9 +91,7 @@ SELECT fact_id, user_id, relation, about, value FROM statements
 WHERE replaced_by = ANY(%(ids)s::bigint[]);
 
 -- name: slot
-SELECT {wording}, id, fact_id, value, denies, said_at, valid_from, invalid_at, stance, replaced_by,
-       successor.*
-FROM ({statements}) AS s
+SELECT {columns} FROM ({statements}) AS s
 LEFT JOIN LATERAL (
     SELECT fact_id, valid_from FROM statements WHERE id = s.replaced_by LIMIT 1
 ) AS successor(successor_id, replaced_at) ON true;
@@ -137,7 +129,7 @@ WHERE IN_SCOPE AND id = (home ->> 0)::bigint
   AND id = ANY(array(SELECT (e ->> 0)::bigint FROM json_array_elements(%(homes)s::json) AS e));
 
 -- name: facts
-SELECT user_id, {columns} FROM facts WHERE id = ANY(%(ids)s::uuid[]);
+SELECT {columns} FROM facts WHERE id = ANY(%(ids)s::uuid[]);
 
 -- name: add_entities
 INSERT INTO entities (tenant, user_id, label, key, properties)
@@ -149,8 +141,8 @@ WHERE key IS NOT NULL
 ON CONFLICT (tenant, user_id, key) DO NOTHING;
 
 -- name: put_facts
-INSERT INTO facts (tenant, user_id, collection, {columns}, gist, subject_id, object_id)
-SELECT %(tenant)s, %(user)s, %(collection)s, {columns}, gist,
+INSERT INTO facts (tenant, collection, {columns}, gist, subject_id, object_id)
+SELECT %(tenant)s, %(collection)s, {columns}, gist,
        (SELECT id FROM entities WHERE user_id = %(user)s AND key = given ->> 'subject_key'),
        (SELECT id FROM entities WHERE user_id = %(user)s AND key = given ->> 'object_key')
 FROM json_array_elements(%(rows)s::json) AS given, json_populate_record(NULL::facts, given) AS f
@@ -164,6 +156,7 @@ DELETE FROM facts WHERE IN_SCOPE AND id = ANY(%(ids)s::uuid[]);
 -- name: drop_unused
 -- Its name came from the facts, so it goes with them, and takes any edge that an agent drew to it.
 DELETE FROM entities e
-WHERE IN_SCOPE AND user_id = %(user)s AND key = ANY(%(keys)s::text[])
+WHERE IN_SCOPE AND {which}
   AND NOT EXISTS (SELECT FROM facts WHERE subject_id = e.id)
-  AND NOT EXISTS (SELECT FROM facts WHERE object_id = e.id);
+  AND NOT EXISTS (SELECT FROM facts WHERE object_id = e.id)
+RETURNING user_id, id;

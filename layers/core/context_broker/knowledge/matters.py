@@ -80,7 +80,7 @@ def of_sentence(
     judge: "Judge", sentence: str, doubt: float = 0, *, is_a_fact: bool = False
 ) -> Reading:
     """`doubt` raises the thresholds. A fact is known to be about the user, whatever its grammar."""
-    best: dict[Section, float] = {}
+    reached: set[Section] = set()
     matters: set[str] = set()
     whole, is_foreign = judge[sentence], not is_english(sentence, least=0.1)
     share = min(SHARE_A_WORD * len(sentence.split()), MOST_SHARE)
@@ -107,15 +107,13 @@ def of_sentence(
             now = first + max(second, 0) / 2
             over = {each: scores.get(f"{each} over", 0) for each in own}
             if now >= least + doubt and now > max(over.values()):
-                best[section] = now
+                reached.add(section)
                 matters.add(max(own, key=scores.__getitem__))
             # News of one illness or one wish says nothing of another, unless it is of an end.
             more = {m: min(scores[m], over[m]) if m in _SEVERAL else scores[m] for m in own}
             matters |= {m for m in own if over[m] + more[m] >= CHANGED + doubt}
-    return Reading(
-        next((s for s in _SECTIONS if s in best), "later" if matters else "none"),
-        frozenset(matters),
-    )
+    found = next((each for each in _SECTIONS if each in reached), "later" if matters else "none")
+    return Reading(found, frozenset(matters))
 
 
 def of_fact(judge: "Judge", content: str, category: str) -> tuple[Section | None, list[str] | None]:

@@ -90,14 +90,14 @@ def _statements(target: Target, given: Sequence[StatementRecord]) -> None:
         slots = [(each.user_id, each.relation, each.about, each.value) for each in given]
         slots += tx.rows(SQL["link_successors"], {"pairs": as_json(pairs)})
         upgrade(change)
-        ledger.reconcile(change, map(ledger.Slot._make, slots))
+        ledger.reconcile(change, slots)
         tx.run(SQL["date_facts"], {"facts": as_json([vars(each.fact) for each in given])})
 
 
 def _drop_their_entities(target: Target, erased: Sequence[StatementRecord]) -> None:
     for each in erased:
         keys = [entity_key(name) for name in (each.subject, each.object) if name]
-        target.tx.run(ledger.SQL["drop_unused"], {"user": each.user_id, "keys": keys})
+        target.tx.run(ledger.DROP_UNUSED, {"user": each.user_id, "keys": keys})
 
 
 ENTITIES = Portable("entities", "entities", EntityRecord, SQL["entity"])
@@ -105,7 +105,7 @@ STATEMENTS = Portable(
     "statements",
     "statements",
     StatementRecord,
-    SQL["statement"],
+    SQL["statement"].format(wording=ledger.WORDING),
     _statements,
     key="key",
     is_derived=True,

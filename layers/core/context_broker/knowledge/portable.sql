@@ -6,11 +6,8 @@ ORDER BY id;
 
 -- name: statement
 -- In the order of knowledge/timeline.py, so that no part of an import merges what the rest splits.
-SELECT json_build_array(s.key, s.id, held_at) AS place, s.key AS id, s.user_id, s.project, s.topic,
-       s.content, s.category, s.subject, s.predicate, s.object, s.relation, s.denies, s.about,
-       s.value, s.said_at, s.valid_from, s.invalid_at, s.method, s.conversation_id, s.message_ids,
-       s.metadata, s.pinned, s.utc_offset, s.valid_from_precision, s.invalid_at_precision, s.quote,
-       s.section, s.stance, s.matters,
+SELECT json_build_array(s.key, s.id, held_at) AS place, s.key AS id, user_id, {wording},
+       relation, denies, about, value, said_at, conversation_id, message_ids, stance,
        (SELECT key FROM statements WHERE id = s.replaced_by) AS replaced_by,
        array(SELECT key FROM statements WHERE replaced_by = s.id) AS replaces,
        (

@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from context_broker.core.services import Services
 from context_broker.core.text import one_line, quote
-from context_broker.knowledge.records import SQL, FactFilter, Memory, selected
+from context_broker.knowledge.records import FactFilter, Memory
 from context_broker.windows.exchanges import ONLY_DATA
 
 HEADING = "About the user"
@@ -23,21 +22,18 @@ _LABELS = {
     None: "Pinned",
 }
 
-Fact = TypeVar("Fact", bound=Memory)
-
 
 def candidates(services: Services, wanted: FactFilter) -> list[Memory]:
-    where = wanted.parameters | {"each": MOST_A_SECTION}
     with services.db.connect(wanted.scope) as session:
-        return selected(session, SQL["profile"].format(filters=wanted.sql), where)
+        return wanted.select(session, "profile", each=MOST_A_SECTION)
 
 
-def since(fact: Memory, others: Sequence[Fact]) -> list[Fact]:
+def since(fact: Memory, others: Sequence[Memory]) -> list[Memory]:
     """What was said later on its matter, the newest first. It is never shown without those.
 
     One of those may bring up another matter, whose later sentences then come too.
     """
-    own, later = fact.subject_matters, list[Fact]()
+    own, later = fact.subject_matters, list[Memory]()
     for each in sorted(others, key=lambda each: each.order):
         if each.order > fact.order and own & each.subject_matters:
             own |= each.subject_matters
@@ -46,11 +42,11 @@ def since(fact: Memory, others: Sequence[Fact]) -> list[Fact]:
 
 
 def chosen(
-    facts: Sequence[Fact], fits: Callable[[list[Fact]], bool]
-) -> tuple[list[Fact], list[str]]:
+    facts: Sequence[Memory], fits: Callable[[list[Memory]], bool]
+) -> tuple[list[Memory], list[str]]:
     """As many as fit, in the order said, and a warning if any that matter do not."""
     ranks, told = [*_LABELS], Counter[frozenset[str]]()
-    shown: dict[object, Fact] = {}
+    shown: dict[object, Memory] = {}
     left_out = 0
     for fact in sorted(
         facts, key=lambda f: (not f.pinned, ranks.index(f.section), -f.order[0], -f.order[1])

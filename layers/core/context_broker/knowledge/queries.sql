@@ -1,8 +1,5 @@
--- name: columns
-f.id, f.user_id, f.content, f.subject, f.predicate, f.object, f.category, f.project, f.topic,
-f.valid_from, f.invalid_at, f.superseded_by, f.confirmed_at, f.created_at, f.method, f.quote,
-f.valid_from_precision, f.invalid_at_precision, f.utc_offset, f.pinned, f.section, f.metadata,
-f.matters, (SELECT max(id) FROM statements WHERE fact_id = f.id) AS last_statement,
+-- name: by_ids
+SELECT f.*, (SELECT max(id) FROM statements WHERE fact_id = f.id) AS last_statement,
 (
     SELECT coalesce(json_agg(source), '[]') FROM (
         SELECT message_id, conversation_id, said_at
@@ -13,10 +10,7 @@ f.matters, (SELECT max(id) FROM statements WHERE fact_id = f.id) AS last_stateme
         ORDER BY said_at DESC, s.id DESC
         LIMIT 20
     ) AS source
-) AS sources;
-
--- name: by_ids
-SELECT {columns}
+) AS sources
 FROM unnest(%(ids)s::uuid[]) WITH ORDINALITY AS wanted(id, place),
      LATERAL (SELECT * FROM facts WHERE id = wanted.id LIMIT 1) AS f
 ORDER BY place;
@@ -29,8 +23,6 @@ WHERE id = %(id)s
 -- name: list
 SELECT f.id FROM facts f
 WHERE f.user_id = %(user)s AND {filters}
-  AND (%(expired)s OR coalesce(f.invalid_at > %(now)s, true))
-  AND strpos(lower(f.content COLLATE "default"), lower(%(contains)s::text)) > 0
 ORDER BY f.position DESC
 LIMIT %(limit)s OFFSET %(offset)s;
 
@@ -53,7 +45,7 @@ WHERE user_id = ANY(%(user)s::text || %(spaces)s::text[]) AND invalid_at <= now(
 
 -- name: said_in
 SELECT DISTINCT f.id FROM statements s JOIN facts f ON f.id = s.fact_id
-WHERE s.conversation_id = %(conversation_id)s AND %(message_id)s = ANY(s.message_ids)
+WHERE s.conversation_id = %(conversation)s AND %(message)s = ANY(s.message_ids)
   AND f.user_id = %(user)s AND f.invalid_at IS NULL;
 
 -- name: last_said

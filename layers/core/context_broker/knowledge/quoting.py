@@ -30,7 +30,7 @@ _CONVERSES = re.compile(r"\b(?:I|me|my|we|you|your|please|thanks?)\b|\?|^.{,20}$
 _LAUGHS = re.compile(r"\b(?:(?:ha){2,}|lol|lmao|jk|yeah right)\b|[😂🤣😜😉🙃]", re.I)
 
 
-def stated_in(batch: Batch, line: Line, method: str) -> Iterator[Statement]:
+def stated_in(batch: Batch, line: Line) -> Iterator[Statement]:
     follows_prose, doubt = False, MOST_DOUBT * min(len(line.text) / DOUBTED_CHARS, 1) ** 2
     for sentence in line.speech.splitlines():
         if MARK in sentence:
@@ -40,23 +40,18 @@ def stated_in(batch: Batch, line: Line, method: str) -> Iterator[Statement]:
             is_brief = len(line.speech) > SHORT_TURN_CHARS or follows_prose
             if line.may_order and not (is_brief or _FOR_NOW.search(sentence)):
                 content = as_request(line.speaker, sentence)
-                yield quoted(batch, line, sentence, reading, method, content)
+                yield quoted(batch, line, sentence, reading, content)
                 continue
             reading = Reading()
         else:
             follows_prose |= not (reading.matters or _CONVERSES.search(sentence))
-        yield from _told(batch, line, sentence, reading, method)
+        yield from _told(batch, line, sentence, reading)
 
 
-def _told(
-    batch: Batch, line: Line, sentence: str, reading: Reading, method: str
-) -> Iterator[Statement]:
+def _told(batch: Batch, line: Line, sentence: str, reading: Reading) -> Iterator[Statement]:
     asked = _REMEMBER.fullmatch(rules.plainly(sentence))
-    if (
-        asked
-        and len(line.speech) - len(sentence) > BESIDE_CHARS
-        and not _CONVERSES.search(sentence)
-    ):
+    is_amid_more = len(line.speech) - len(sentence) > BESIDE_CHARS
+    if is_amid_more and not _CONVERSES.search(sentence):
         asked = None  # Amid a brief, "Remember that the reader is a child" is about that work.
     claim = asked[1] if asked else sentence
     if asked:
@@ -76,32 +71,24 @@ def _told(
         if not line.is_the_user:
             triple = found.triple._replace(subject=line.speaker) if is_own else found.triple
             found, section = found._replace(triple=triple), "none"
-        yield batch.statement(
-            [line], method=method, quote=sentence, section=section, **found._asdict()
-        )
+        yield batch.statement([line], quote=sentence, section=section, **found._asdict())
         covered, is_plain = covered | own.matters, True
-    if (
-        (named := _HAS_A_VALUE.search(claim))
-        and (asked or named[2])
-        and not (is_plain or reading.matters)
-    ):
+    named = _HAS_A_VALUE.search(claim)
+    if named and (asked or named[2]) and not (is_plain or reading.matters):
         reading = Reading("later", frozenset([folded(named[1])]))
     reading = reading._replace(matters=reading.matters - covered) if line.is_the_user else Reading()
     if asked and (reading.matters or not is_plain):
         content = f"{line.speaker} asked to remember: {claim}."
-        yield quoted(batch, line, sentence, reading, method, content)
+        yield quoted(batch, line, sentence, reading, content)
     elif reading.matters and not (is_plain and reading.section == "later"):
-        yield quoted(batch, line, sentence, reading, method)
+        yield quoted(batch, line, sentence, reading)
 
 
-def quoted(
-    batch: Batch, line: Line, words: str, reading: Reading, method: str, content: str = ""
-) -> Statement:
+def quoted(batch: Batch, line: Line, words: str, reading: Reading, content: str = "") -> Statement:
     return batch.statement(
         [line],
         content=content or as_said(line.speaker, words),
         quote=words,
         section=reading.section,
         matters=sorted(reading.matters) or None,
-        method=method,
     )

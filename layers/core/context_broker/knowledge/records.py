@@ -1,7 +1,7 @@
 """Facts as tools return them and as search finds them, and choosing among them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from typing import Any, Self
 from uuid import UUID
@@ -20,7 +20,6 @@ from context_broker.search.kinds import RecordKind, Wanted
 from context_broker.spaces.membership import space_of
 
 SQL = queries(__package__)
-_BY_IDS = SQL["by_ids"].format(columns=SQL["columns"])
 
 
 class Origin(Output):
@@ -107,14 +106,14 @@ class Memory(Output):
         return one_line(f"{text} ({'; '.join(notes)})")
 
 
-def require_memory(session: Session, caller: Caller, field: str, id_: UUID) -> None:
+def require_memory(session: Session, caller: Caller, argument: str, id_: UUID) -> None:
     if not session.rows(SQL["owner"], {"id": id_, "project": caller.project}):
-        raise NotFound(f"{field}: {id_} was not found. knowledge_list lists memories.")
+        raise NotFound(f"{argument}: {id_} was not found. knowledge_list lists memories.")
 
 
 def load(session: Session, ids: Sequence[UUID]) -> list[Memory]:
     """In the order given, without any that has just been deleted."""
-    return session.records(Memory, _BY_IDS, {"ids": list(ids)})
+    return session.records(Memory, SQL["by_ids"], {"ids": list(ids)})
 
 
 def selected(session: Session, sql: str, where: Parameters) -> list[Memory]:
@@ -129,10 +128,12 @@ _CONDITIONS = {
     "within_project": "coalesce(f.project = %(within_project)s, true)",
     "topic": "f.topic = %(topic)s",
     "metadata": "f.metadata @> %(metadata)s::jsonb",
+    "contains": 'strpos(lower(f.content COLLATE "default"), lower(%(contains)s::text)) > 0',
+    "not_ended_at": "coalesce(f.invalid_at > %(not_ended_at)s, true)",
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class FactFilter:
     tenant: str
     user: str
@@ -143,10 +144,12 @@ class FactFilter:
     topic: str | None = None
     # As JSON.
     metadata: str | None = None
+    contains: str | None = None
+    not_ended_at: datetime | None = None
     # The caller's. Then not even the facts of no project are seen.
     key_project: str | None = None
     # The owners of other facts that are searched too.
-    spaces: tuple[str, ...] = ()
+    spaces: list[str] = field(default_factory=list)
 
     @classmethod
     def current(cls, reader: Caller, user: str, spaces: Iterable[str] = ()) -> Self:
@@ -157,16 +160,12 @@ class FactFilter:
             datetime.now(UTC),
             within_project=reader.project,
             key_project=reader.key_project,
-            spaces=tuple(spaces),
+            spaces=list(spaces),
         )
 
     @property
     def scope(self) -> Scope:
-        return Scope(self.tenant, self.user, self.key_project, self.spaces)
-
-    @property
-    def is_selective(self) -> bool:
-        return any((self.project, self.topic, self.metadata, self.key_project))
+        return Scope(self.tenant, self.user, self.key_project, tuple(self.spaces))
 
     @property
     def sql(self) -> str:
@@ -174,9 +173,11 @@ class FactFilter:
         used = [sql for name, sql in _CONDITIONS.items() if getattr(self, name) is not None]
         return " AND ".join(used) or "true"
 
-    @property
-    def parameters(self) -> dict[str, Any]:
-        return asdict(self) | {"spaces": list(self.spaces)}
+    def select(self, session: Session, statement: str, **more: object) -> list[Memory]:
+        return selected(session, SQL[statement].format(filters=self.sql), vars(self) | more)
+
+    def newest(self, session: Session, limit: int, offset: int = 0) -> list[Memory]:
+        return self.select(session, "list", limit=limit, offset=offset)
 
 
 def _texts(session: Session, wanted: Wanted) -> dict[int, str]:
@@ -187,18 +188,3 @@ def _texts(session: Session, wanted: Wanted) -> dict[int, str]:
 FACTS = RecordKind(
     "fact_embedding", _texts, table="memories", key_column="user_id", subject_column="collection"
 )
-
-
-def listed(
-    session: Session,
-    wanted: FactFilter,
-    limit: int,
-    *,
-    contains: str = "",
-    expired: bool = False,
-    offset: int = 0,
-) -> list[Memory]:
-    """The newest first."""
-    page = {"contains": contains, "expired": expired, "limit": limit, "offset": offset}
-    where = wanted.parameters | page | {"now": wanted.as_of or datetime.now(UTC)}
-    return selected(session, SQL["list"].format(filters=wanted.sql), where)

@@ -111,8 +111,8 @@ def read_whole(text: str, said_at: datetime) -> Found | None:
 
 
 def _claims(clause: str, who: str, is_of_a_place: bool) -> Iterator[tuple[str, Triple]]:
-    for pattern, predicate, wording in _forms():
-        if not (match := pattern.fullmatch(clause)):
+    for form, predicate, wording in _FORMS:
+        if not (match := _pattern(form).fullmatch(clause)):
             continue
         parts = match.groupdict()
         if parts.get("place") and not (is_of_a_place or _is_a_place(parts["place"], clause)):
@@ -136,16 +136,9 @@ def _is_a_place(name: str, clause: str) -> bool:
 
 
 @cache
-def _forms() -> list[tuple[re.Pattern[str], str, str]]:
+def _pattern(form: str) -> re.Pattern[str]:
     ending = r"(?: (?:now|too|these days|any ?more|after all))?"
-    return [
-        (
-            re.compile(re.sub(r"<[a-z]{4,}>", lambda s: _SLOTS[s[0]], form) + ending),
-            predicate,
-            wording,
-        )
-        for form, predicate, wording in _FORMS
-    ]
+    return re.compile(re.sub(r"<[a-z]{4,}>", lambda slot: _SLOTS[slot[0]], form) + ending)
 
 
 @cache

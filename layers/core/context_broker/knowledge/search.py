@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 from uuid import UUID
 
@@ -21,6 +21,7 @@ from context_broker.search.corpus import Condition, Corpus, Hit, Vectors
 from context_broker.search.query import prepared
 from context_broker.search.terms import STOP_WORDS, names_a_topic, terms
 
+HEADING = "Known facts"
 # Age and the graph reorder the ranking, so it goes this much deeper than what is asked for.
 EXTRA_DEPTH = 30
 # "My sister" names no entity, but the fact that ranks first for it does.
@@ -37,7 +38,6 @@ SAME_MATTER = 0.55
 MOST_CONTRADICTED = 3
 # A question about the world comes up to about this much above the floor with some short fact.
 IMPERSONAL_FACTOR = 1.4
-DAY_SECONDS = 86_400
 
 _PUNCTUATION = re.compile(r"'s\b|[,;:?!\"()\[\]，。？！]|\.(?!\S)")
 _THE_USER = re.compile(r"\b(?:(?:the )?(?P<own>user['’]s)|the user)\b", re.I)
@@ -76,7 +76,7 @@ def find_facts(
     What the user said later on a fact's matter comes before that fact.
     """
     assert wanted.as_of
-    settings, where = KnowledgeSettings.of(services), wanted.parameters
+    settings, where = KnowledgeSettings.of(services), vars(wanted)
     if (corpus := _corpus(services, wanted, {} if vectors is None else vectors)) is None:
         return [], []
     ranking = rank(services, corpus, query, limit + EXTRA_DEPTH)
@@ -85,14 +85,17 @@ def find_facts(
 
     own_key = entity_key(wanted.user)
     with services.db.connect(wanted.scope) as session:
-        places = {"keys": list(hits)}
-        ranked = session.records(_Edge, SQL["edges_at"], where | places)
+        ranked = session.records(_Edge, SQL["edges_at"], {"keys": list(hits)})
         keys = [own_key, *_possible_names(prepared(query, settings))]
         named: dict[str, UUID] = dict(session.rows(SQL["entities_named"], where | {"keys": keys}))
     # Nearly every fact is about the user, so a walk through them would reach everything.
     hub = [named.pop(own_key)] if own_key in named else []
     seeding = ranked[:SEEDING_FACTS]
-    seeds = _seeds(seeding, hits, list(named.values()), hub)
+    # Where the walk starts, with the score that each start has to hand on.
+    seeds = dict.fromkeys(named.values(), max((hit.score for hit in hits.values()), default=1.0))
+    for edge in seeding:
+        for end in edge.ends.difference(hub):
+            seeds.setdefault(end, hits[edge.key].score)
     hops, warnings = walk(services, wanted.tenant, wanted.user, list(seeds), hub, wanted.as_of)
 
     with services.db.connect(wanted.scope) as session:
@@ -103,7 +106,7 @@ def find_facts(
             scores[edge.id] += hits[edge.key].score
         half_lives = vars(settings.tuning.memory_half_lives)
         for edge in {*ranked, *walked}:
-            days = max((wanted.as_of - edge.confirmed_at).total_seconds(), 0) / DAY_SECONDS
+            days = max((wanted.as_of - edge.confirmed_at) / timedelta(days=1), 0)
             fresh = 0.5 ** (days / half_lives[edge.category])
             scores[edge.id] *= AGELESS_SHARE + (1 - AGELESS_SHARE) * fresh
         best = sorted(filter(scores.get, scores), key=lambda id_: -scores[id_])[:limit]
@@ -165,7 +168,8 @@ def _corpus(services: Services, wanted: FactFilter, vectors: Vectors) -> Corpus 
         return None
     is_small = collections.passages <= KnowledgeSettings.of(services).ranking.exact_scan_limit
     sql = SQL["is_among_wanted" if is_small else "is_wanted"].format(filters=wanted.sql)
-    condition = Condition(sql, wanted.parameters, wanted.is_selective)
+    is_selective = any((wanted.project, wanted.topic, wanted.metadata, wanted.key_project))
+    condition = Condition(sql, vars(wanted), is_selective)
     return Corpus(wanted.scope, collections, condition=condition, standalone=True, vectors=vectors)
 
 
@@ -182,20 +186,6 @@ def _possible_names(query: str) -> list[str]:
     for unspaced in re.findall(r"[\u3040-\u30ff\u3400-\u9fff]{2,}", query):
         names += runs(unspaced, UNSPACED_NAME_CHARS, "")
     return list(dict.fromkeys(map(entity_key, names[:MOST_NAMES])))
-
-
-def _seeds(
-    best: Sequence[_Edge],
-    hits: Mapping[int, Hit],
-    named: Sequence[UUID],
-    hub: Sequence[UUID],
-) -> dict[UUID, float]:
-    """Where the walk starts, with the score that each start has to hand on."""
-    seeds = dict.fromkeys(named, max((hit.score for hit in hits.values()), default=1.0))
-    for edge in best:
-        for end in edge.ends.difference(hub):
-            seeds.setdefault(end, hits[edge.key].score)
-    return seeds
 
 
 def _spread(

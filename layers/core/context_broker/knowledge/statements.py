@@ -94,31 +94,48 @@ class Triple(NamedTuple):
     object: str
 
 
-@dataclass(frozen=True, slots=True)
-class Statement:
-    user: str
+@dataclass(frozen=True, kw_only=True)
+class Wording:
+    """What a statement says, and a fact takes from its statements."""
+
     content: str
-    said_at: datetime
-    valid_from: datetime
     method: str
-    triple: Triple | None = None
+    valid_from: datetime
     invalid_at: datetime | None = None
+    valid_from_precision: Precision | None = None
+    invalid_at_precision: Precision | None = None
     category: Category = "factual"
     project: str | None = None
     topic: str | None = None
-    conversation_id: UUID | None = None
-    message_ids: list[UUID] = field(default_factory=list)
-    key: UUID = field(default_factory=uuid4)
-    valid_from_precision: Precision | None = None
-    invalid_at_precision: Precision | None = None
     # The user's own sentence.
     quote: str | None = None
-    stance: Stance = "states"
-    # Left out if it follows from the triple.
+    # A new statement leaves it out if it follows from the triple.
     section: Section | None = None
     matters: list[str] | None = None
     pinned: bool = False
     metadata: dict[str, Any] = field(default_factory=dict)
+
+    def fields_of(self, base: type["Wording"]) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(base)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredWording(Wording):
+    subject: str | None = None
+    predicate: str | None = None
+    object: str | None = None
+    utc_offset: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Statement(Wording):
+    user: str
+    said_at: datetime
+    triple: Triple | None = None
+    conversation_id: UUID | None = None
+    message_ids: list[UUID] = field(default_factory=list)
+    key: UUID = field(default_factory=uuid4)
+    stance: Stance = "states"
     # The facts that it ends, whatever their triples.
     replaces: Sequence[UUID] = ()
     # The columns of a slot that a correction takes over, in place of its own.
@@ -137,7 +154,7 @@ class Statement:
         is_lasting = not denies and self.category not in ("ephemeral", "historical")
         is_own = is_lasting and names_the_user(subject or "", self.user)
         section = self.section or of_relation(relation if is_own else "").section
-        return {each.name: getattr(self, each.name) for each in fields(self)} | {
+        return vars(self) | {
             "triple": None,
             "section": section,
             "utc_offset": utc_offset(self.valid_from),

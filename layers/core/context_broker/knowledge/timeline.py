@@ -3,22 +3,22 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from uuid import UUID
+from uuid import UUID, uuid4
 
-from context_broker.knowledge.statements import UNKNOWN_START, Stance
+from context_broker.core.fields import local
+from context_broker.knowledge.statements import UNKNOWN_START, Stance, StoredWording
+from context_broker.search.dates import written
 
 
-@dataclass(frozen=True, slots=True)
-class Said:
-    """A stored statement, as far as time is concerned."""
+@dataclass(frozen=True, kw_only=True)
+class Said(StoredWording):
+    """A stored statement."""
 
     id: int
     fact_id: UUID | None
     value: str
     denies: bool
     said_at: datetime
-    valid_from: datetime
-    invalid_at: datetime | None
     # The statement that was added to replace it, with its fact, and when that began.
     replaced_by: int | None = None
     successor_id: UUID | None = None
@@ -28,7 +28,10 @@ class Said:
     @property
     def event_date(self) -> str:
         """Of an event, as exactly as it is known. Empty for anything else."""
-        return ""
+        is_dated = self.valid_from_precision or self.method == "direct"
+        if self.category != "historical" or not is_dated:
+            return ""
+        return written(local(self.valid_from, self.utc_offset), self.valid_from_precision)
 
     @property
     def only_ends(self) -> bool:
@@ -49,7 +52,7 @@ class Said:
         return min(filter(None, (self.invalid_at, replaced)), default=None)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Stretch:
     """Repeats of one statement with nothing against it in between: one fact."""
 
@@ -60,6 +63,7 @@ class Stretch:
     retractions: list[Said] = field(default_factory=list)
     # It is only suggested, and something else held at the time.
     is_contested: bool = False
+    fact_id: UUID = field(default_factory=uuid4)
 
     def is_about(self, said: Said) -> bool:
         return (self.statements[-1].value, self.statements[-1].denies) == (said.value, said.denies)
@@ -132,9 +136,20 @@ def stretches(statements: Iterable[Said], *, single_valued: bool) -> list[Stretc
         for each in [*standing]:
             if each.conflicts_with(said, single_valued=single_valued):
                 each.give_way_to(own)
-                standing = [other for other in standing if other is not each]
+                standing.remove(each)
                 ended.append(each)
-    return [*ended, *standing]
+    return _under_their_ids([*ended, *standing])
+
+
+def _under_their_ids(found: list[Stretch]) -> list[Stretch]:
+    """A fact keeps its id, and when two become one, the older id stays."""
+    owners = {said.id: (said.fact_id, stretch) for stretch in found for said in stretch.statements}
+    taken: set[UUID] = set()
+    for _, (fact_id, stretch) in sorted(owners.items()):
+        if fact_id and taken.isdisjoint([fact_id, stretch.fact_id]):
+            stretch.fact_id = fact_id
+            taken.add(fact_id)
+    return found
 
 
 def _recanted(in_order: Iterable[Said]) -> set[int | None]:

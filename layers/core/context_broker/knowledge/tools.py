@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Any
 from uuid import UUID
 
 from pydantic import Field
@@ -28,11 +28,11 @@ from context_broker.core.text import quote
 from context_broker.core.tool import Need, tool
 from context_broker.db.database import as_json
 from context_broker.events.outbox import change_by
-from context_broker.knowledge import ledger, profile
+from context_broker.knowledge import profile
 from context_broker.knowledge.additions import OfUser
-from context_broker.knowledge.forgetting import forget_sources
-from context_broker.knowledge.records import SQL, FactFilter, Memory, listed, require_memory
-from context_broker.knowledge.search import ScoredMemory, search_facts
+from context_broker.knowledge.erasure import forget_with_sources
+from context_broker.knowledge.records import SQL, FactFilter, Memory, require_memory
+from context_broker.knowledge.search import HEADING, ScoredMemory, search_facts
 from context_broker.spaces import membership
 from context_broker.windows.exchanges import ONLY_DATA
 
@@ -62,8 +62,12 @@ class SearchMemories(Choice):
     format: Format = "records"
 
 
-def _lines(memories: Sequence[Memory]) -> Iterator[str]:
-    return (f"{memory.dated} [{memory.id}]" for memory in memories)
+class _MemoryLines(Matches):
+    listing = "memories"
+    memories: list[Any]
+
+    def lines(self) -> Iterator[str]:
+        return (f"{memory.dated} [{memory.id}]" for memory in self.memories)
 
 
 class Relation(Output):
@@ -73,14 +77,10 @@ class Relation(Output):
     memory_id: UUID
 
 
-class FoundMemories(Matches):
-    listing = "memories"
+class FoundMemories(_MemoryLines):
     memories: list[ScoredMemory]
     relations: list[Relation] = Field(description="The triples of those memories.")
     warnings: list[str]
-
-    def lines(self) -> Iterator[str]:
-        return _lines(self.memories)
 
 
 _SEARCHES = [Need.MODELS, Need.GRAPH]
@@ -146,9 +146,7 @@ def knowledge_get_context(request: GetContext, caller: Caller, services: Service
 
 
 def _as_text(memories: Sequence[Memory]) -> str:
-    from context_broker.knowledge.layer import FactsLayer  # Brings windows in.
-
-    return f"{FactsLayer.heading} ({ONLY_DATA}):\n" + "".join(quote(m.dated) for m in memories)
+    return f"{HEADING} ({ONLY_DATA}):\n" + "".join(quote(m.dated) for m in memories)
 
 
 class ListMemories(Choice):
@@ -159,27 +157,18 @@ class ListMemories(Choice):
     format: Format = "records"
 
 
-class Memories(Matches):
-    listing = "memories"
+class Memories(_MemoryLines):
     memories: list[Memory]
-
-    def lines(self) -> Iterator[str]:
-        return _lines(self.memories)
 
 
 @tool(access=Access.READ, toolsets=["knowledge", "memory"])
 def knowledge_list(request: ListMemories, caller: Caller, services: Services) -> Memories:
     """List a user's facts, the newest first."""
     wanted = request.facts(caller, services, as_of=None)
+    now = None if request.include_expired else datetime.now(UTC)
+    wanted = replace(wanted, contains=request.contains, not_ended_at=now)
     with services.db.connect(wanted.scope) as session:
-        found = listed(
-            session,
-            wanted,
-            request.limit + 1,
-            contains=request.contains,
-            expired=request.include_expired,
-            offset=request.offset,
-        )
+        found = wanted.newest(session, request.limit + 1, request.offset)
     page = Memories(memories=found[: request.limit], has_more=len(found) > request.limit)
     return page.formatted(request.format, caller)
 
@@ -199,7 +188,6 @@ def knowledge_delete(request: DeleteMemory, caller: Caller, services: Services) 
     caller = membership.acting_on(services, caller, SQL["owner"], request.memory_id, writes=True)
     with change_by(caller, services) as change:
         require_memory(change.tx, caller, "memory_id", request.memory_id)
-        forget_sources(change, [request.memory_id])
-        ledger.forget(change, [request.memory_id])
+        forget_with_sources(change, [request.memory_id])
     forgetting.carry_out(services, caller.tenant)
     return DeletedMemory(memory_id=request.memory_id)

@@ -1,6 +1,7 @@
 -- name: old
 SELECT id, fact_id, user_id, relation, about, value, content, category, subject, predicate, object,
-       project, topic, said_at, method, conversation_id, {misfiled} AS is_misfiled,
+       project, topic, denies, said_at, valid_from, method,
+       CASE WHEN {misfiled} THEN conversation_id END AS misfiled_in,
        (
            SELECT coalesce(m.parts, to_json(left(m.content, 100000))) FROM messages m
            WHERE m.id = record.message_ids[1] AND m.role = 'user'
@@ -10,18 +11,8 @@ WHERE section IS NULL
 LIMIT %(limit)s;
 
 -- name: update
-UPDATE statements s
-SET section = new.section, quote = new.quote, user_id = new.user_id,
-    fact_id = CASE WHEN NOT moves THEN s.fact_id END,
-    subject = CASE WHEN moves THEN new.subject ELSE s.subject END,
-    object = CASE WHEN moves THEN new.object ELSE s.object END,
-    relation = CASE WHEN moves THEN new.relation ELSE s.relation END,
-    about = CASE WHEN moves THEN new.about ELSE s.about END,
-    value = CASE WHEN moves THEN new.value ELSE s.value END
-FROM json_to_recordset(%(rows)s::json) AS new(
-    id bigint, moves boolean, section text, quote text, user_id text, subject text, object text,
-    relation text, about text, value text
-)
+UPDATE statements s SET ({columns}) = (SELECT {columns} FROM (SELECT new.*) AS given)
+FROM json_populate_recordset(NULL::statements, %(rows)s::json) AS new
 WHERE IN_SCOPE AND s.id = new.id
 RETURNING s.user_id, s.relation, s.about, s.value;
 

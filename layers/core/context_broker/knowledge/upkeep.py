@@ -1,4 +1,4 @@
-"""Scheduled care of a tenant's facts: duplicates, unused entities and old events."""
+"""Scheduled care of a tenant's facts: old formats, duplicates, unused entities and old events."""
 
 from context_broker.core.services import Services
 from context_broker.db.database import queries
@@ -6,6 +6,7 @@ from context_broker.events.outbox import changing
 from context_broker.jobs.kinds import Job
 from context_broker.jobs.settings import JobSettings
 from context_broker.knowledge import ledger
+from context_broker.knowledge.upgrade import upgrade
 
 SQL = queries(__package__, "upkeep.sql")
 
@@ -16,10 +17,10 @@ SLICE = 200
 def tend(job: Job, services: Services) -> bool:
     where = vars(JobSettings.of(services).upkeep) | {"limit": SLICE}
     with job.commit() as tx, changing(tx, services) as change:
+        more = upgrade(change)
         merged = tx.rows(SQL["merge_duplicates"], where)
-        slots = [ledger.Slot(*slot) for _, *slot in merged]
-        ledger.reconcile(change, slots, [duplicate for duplicate, *_ in merged])
-        for user, entity in tx.rows(SQL["drop_unused_entities"], where):
+        ledger.reconcile(change, [slot for _, *slot in merged], [id_ for id_, *_ in merged])
+        for user, entity in tx.rows(ledger.SQL["drop_unused"].format(which="key IS NOT NULL")):
             change.announce("entity.deleted", user, entity)
         tx.run(SQL["drop_old_events"], where | {"publishes": services.event_bus is not None})
-    return bool(merged)
+    return more or bool(merged)

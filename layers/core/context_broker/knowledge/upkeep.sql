@@ -19,13 +19,6 @@ FROM duplicates, LATERAL (
 WHERE IN_SCOPE AND s.fact_id = duplicates.id
 RETURNING duplicates.id, s.user_id, s.relation, s.about, s.value;
 
--- name: drop_unused_entities
-DELETE FROM entities e
-WHERE IN_SCOPE AND key IS NOT NULL
-  AND NOT EXISTS (SELECT FROM facts WHERE subject_id = e.id)
-  AND NOT EXISTS (SELECT FROM facts WHERE object_id = e.id)
-RETURNING user_id, id;
-
 -- name: drop_old_events
 DELETE FROM events
 WHERE IN_SCOPE
