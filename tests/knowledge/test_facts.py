@@ -372,3 +372,11 @@ def test_a_faint_likeness_is_enough_only_for_a_question_about_the_user(broker, a
 )
 def test_an_added_fact_is_a_need_by_its_wording(alice, content, section):
     assert alice.call("knowledge_add", content=content)["section"] == section
+
+
+def test_a_fact_with_no_known_date_is_shown_without_empty_brackets(broker):
+    home = {"subject": "user", "predicate": "lives_in", "object": "Lisbon"}
+    broker.call("knowledge_add", user_id="ana", content="In Lisbon.", invalid_at="2020", **home)
+    added = broker.call("knowledge_add", user_id="ana", content="I moved to Lisbon in 2019.")
+    text = broker.call("knowledge_list", user_id="ana", format="text")["text"]
+    assert text == f"I moved to Lisbon in 2019. [{added['id']}]"

@@ -103,7 +103,7 @@ class Memory(Output):
         if self.quote:
             notes.append(f"said {self.said_on}")
         text = as_said("The user", self.own_words) if self.own_words else self.content
-        return one_line(f"{text} ({'; '.join(notes)})")
+        return one_line(f"{text} ({'; '.join(notes)})" if notes else text)
 
 
 def require_memory(session: Session, caller: Caller, argument: str, id_: UUID) -> None:
