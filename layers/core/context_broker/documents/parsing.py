@@ -13,8 +13,6 @@ from context_broker.core.threads import outside_the_pool
 from context_broker.documents import formats
 from context_broker.documents.sections import Parsed, Section, tidy
 
-__all__ = ["Parsed", "Section", "parse"]
-
 # Text or Markdown this short is read in less time than a process takes to start.
 SHORT_CHARS = 20_000
 # Each may take `limits.PARSE_BYTES`.

@@ -10,8 +10,8 @@ from context_broker.conversations import tombstones
 from context_broker.conversations.erasure import Erasure
 from context_broker.core.secrets import MARK
 from context_broker.db.database import Session, as_json
-from context_broker.documents.parsing import Section
 from context_broker.documents.records import HEADING_CHARS, PASSAGES, SQL, Document, indexed_text
+from context_broker.documents.sections import Section
 from context_broker.events.outbox import Change, changing
 from context_broker.search import index, passages
 

@@ -9,6 +9,7 @@ from context_broker.core.caller import DEPLOYMENT, Caller
 from context_broker.core.errors import as_broker_error
 from context_broker.core.secrets import redact
 from context_broker.core.services import Services
+from context_broker.core.text import one_line
 from context_broker.db.database import Session, as_json, queries
 from context_broker.jobs.kinds import Job
 from context_broker.jobs.outbox import REQUEST_CTE
@@ -40,7 +41,7 @@ def _whose(caller: Caller) -> dict[str, str | None]:
 
 
 def _kept(intent: str) -> str | None:
-    return " ".join(redact(intent).split())[:INTENT_CHARS] or None
+    return one_line(redact(intent))[:INTENT_CHARS] or None
 
 
 def note_offer(

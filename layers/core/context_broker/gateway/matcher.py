@@ -150,9 +150,8 @@ class _Search:
             self.found[entry].names_server = entry.server in named
 
     def by_profile(self, tools: Collections, intents: Collections | None) -> None:
-        if (
-            meaning := self.vectors.get(ParsedQuery.of(self.text, ()).text)
-        ) is None or meaning.vector is None:
+        meaning = self.vectors.get(ParsedQuery.of(self.text, ()).text)
+        if meaning is None or meaning.vector is None:
             return
         from context_broker.gateway.profiles import similarities  # Brings numpy in.
 

@@ -11,6 +11,7 @@ from context_broker.core import limits, tokens
 from context_broker.core.caller import Access, Caller
 from context_broker.core.fields import Input, Name, Offset, Output, Page, Query
 from context_broker.core.services import Services
+from context_broker.core.text import one_line
 from context_broker.core.tool import Need, tool
 from context_broker.gateway import catalogue, intents
 from context_broker.gateway.catalogue import Definition, server_for
@@ -73,7 +74,7 @@ def broker_catalog(request: Input, caller: Caller, services: Services) -> Server
 
 
 def _described(server: Server, tools: Sequence[str], most: int) -> str:
-    parts = (" ".join(server.description.split()), ", ".join(server.tags), ", ".join(tools))
+    parts = (one_line(server.description), ", ".join(server.tags), ", ".join(tools))
     whole = "; ".join(filter(None, parts))
     start = tokens.head(whole, most)
     return whole if start == whole else f"{start.rstrip(' ,;')}…"

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from context_broker.core.secrets import MARK, redact
 from context_broker.core.services import Services
+from context_broker.core.text import one_line
 from context_broker.events.outbox import changing
 from context_broker.jobs.kinds import Job, JobKind
 from context_broker.knowledge.statements import folded
@@ -52,7 +53,7 @@ def generalise(job: Job, services: Services) -> bool:
     material = json.dumps({"lesson": rule.description, "topics": rule.tags}, ensure_ascii=False)
     changes: dict[str, object] = {"origin": "personal"}
     if rewrite := _REWRITE.ask(job, services, model, f"rule {rule.id}", material):
-        text = " ".join(redact(rewrite.advice).split())
+        text = one_line(redact(rewrite.advice))
         # A name may open a sentence in one text, and show itself only in the other.
         named = (n for n in _PROPER.findall(f"{rule.description}\n{text}") if n in rule.description)
         if not _is_personal(" ".join([text, *rewrite.concepts]), [*known, *named]):

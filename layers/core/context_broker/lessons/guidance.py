@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field
 
 from context_broker.core.fields import Input, Name, Output
 from context_broker.core.secrets import redact
+from context_broker.core.text import one_line
 from context_broker.db.database import Session, as_json
 from context_broker.events.outbox import Change
 from context_broker.lessons import globs
@@ -26,7 +27,7 @@ RULE_CHARS_INDEXED = 400
 
 
 def _tidy(tags: list[str]) -> list[str]:
-    return list(dict.fromkeys(filter(None, (" ".join(redact(t).lower().split()) for t in tags))))
+    return list(dict.fromkeys(filter(None, (one_line(redact(t).lower()) for t in tags))))
 
 
 Tags = Annotated[list[Name], Field(max_length=50), AfterValidator(_tidy)]
@@ -84,9 +85,15 @@ class Guidance(Output):
         return f"{self.labels.replace('-', ' ')}\n{self.description}\n{body}".strip()
 
 
+def at(session: Session, places: Sequence[tuple[int, int]]) -> list[Guidance]:
+    """In the order of the places, each a collection and a position."""
+    where = {"collections": [id_ for id_, _ in places], "positions": [n for _, n in places]}
+    return session.records(Guidance, SQL["at"], where) if places else []
+
+
 def _texts(session: Session, wanted: Wanted) -> dict[int, str]:
-    at = {"collections": [wanted.collection] * len(wanted.positions), "positions": wanted.positions}
-    return {each.position: each.text for each in session.records(Guidance, SQL["at"], at)}
+    found = at(session, [(wanted.collection, position) for position in wanted.positions])
+    return {each.position: each.text for each in found}
 
 
 GUIDANCE = RecordKind("guidance_embedding", _texts, keys=get_args(Kind))

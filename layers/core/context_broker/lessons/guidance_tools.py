@@ -11,6 +11,7 @@ from context_broker.core.errors import Forbidden, InvalidInput, NotFound
 from context_broker.core.fields import Input, Name, Offset, Output, Page
 from context_broker.core.secrets import redact
 from context_broker.core.services import Services
+from context_broker.core.text import one_line
 from context_broker.core.tool import Need, tool
 from context_broker.db.database import Session
 from context_broker.events.outbox import change_by
@@ -178,9 +179,7 @@ def skill_lines(services: Services, visibility: Visibility, request: ListSkills)
     lines = [
         SkillLine(
             name=g.name,
-            description=" ".join(g.description.split())[
-                : LINE_CHARS if g.kind == "skill" else None
-            ],
+            description=one_line(g.description)[: LINE_CHARS if g.kind == "skill" else None],
             project=g.project,
             **g.model_dump(include=details),
         )

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import chain, zip_longest
 
+from context_broker.core.text import one_line
 from context_broker.knowledge.graph.view import VisibleGraph
 from context_broker.lessons import traces
 from context_broker.lessons.search import bears_on
@@ -50,7 +51,7 @@ class LessonsLayer(LayerBuilder):
         )
         offered = [
             [
-                Item(" ".join(text.split()), [str(id_)], place, is_instruction=id_ in orders)
+                Item(one_line(text), [str(id_)], place, is_instruction=id_ in orders)
                 for text, id_ in section
             ]
             for place, section in enumerate(sections)

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from context_broker.core.errors import Forbidden
 from context_broker.core.services import Services
+from context_broker.core.text import one_line
 from context_broker.events.outbox import Change, changing
 from context_broker.jobs.kinds import Job
 from context_broker.jobs.outbox import JobRequest
@@ -103,8 +104,7 @@ def _demote(change: Change, where: dict[str, object]) -> int:
 
 def _lesson(trace: Trace, kind: guidance.Kind) -> Guidance:
     intent, action, why = (
-        " ".join(text.split()).rstrip(".")
-        for text in (trace.intent, trace.action, trace.justification)
+        one_line(text).rstrip(".") for text in (trace.intent, trace.action, trace.justification)
     )
     given = f" ({'; '.join(trace.constraints)})" if trace.constraints else ""
     advice = f"Do: {action}. Why: {why}." if kind == "rule" else f"This failed: {action}."

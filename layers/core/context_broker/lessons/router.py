@@ -10,6 +10,7 @@ from context_broker.core import limits, tokens
 from context_broker.core.caller import Access, Caller
 from context_broker.core.fields import Input, Name, Output, Query
 from context_broker.core.services import Services
+from context_broker.core.text import one_line
 from context_broker.core.tool import Need, tool
 from context_broker.knowledge.records import FactFilter
 from context_broker.knowledge.search import ScoredMemory, find_facts
@@ -101,7 +102,7 @@ def route_task(request: RouteTask, caller: Caller, services: Services) -> Route:
         kind: [[item.name] if kind in ("skill", "agent") else wordings(item) for item in items]
         for kind, items in found.items()
     }
-    offers["memory"] = [[" ".join(memory.content.split())] for memory in memories]
+    offers["memory"] = [[one_line(memory.content)] for memory in memories]
     chosen = fit(offers, request.max_tokens)
     if left_out := sum(map(len, offers.values())) - sum(map(len, chosen.values())):
         warnings.append(f"{left_out} more items did not fit. Raise max_tokens.")

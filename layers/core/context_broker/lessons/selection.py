@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, zip_longest
 
 from context_broker.core.services import Services
+from context_broker.core.text import one_line
 from context_broker.db.database import Session
-from context_broker.lessons import globs
+from context_broker.lessons import globs, guidance
 from context_broker.lessons.guidance import GUIDANCE, SQL, Guidance
 from context_broker.lessons.lifecycle import bundle_name
 from context_broker.lessons.search import bears_on, ranked
@@ -72,7 +73,7 @@ def _related(
     asked, floor = set(terms(prepared(task, settings))), settings.lessons.least_similarity
     near = {(hit.collection, hit.position): hit for hit in hits if hit.relates(floor / 2)}
     with services.db.connect(visibility.scope) as session:
-        items = _load(session, visibility, list(near))
+        items = guidance.at(session, list(near))
     fitting = {
         item.id: item.task
         for item in items
@@ -92,19 +93,7 @@ def _for_files(
     ):
         if len(places[collection]) < most and globs.match(patterns, files):
             places[collection] += positions
-    return _load(
-        session,
-        visibility,
-        [(collection, each) for collection in places for each in places[collection]],
-    )
-
-
-def _load(
-    session: Session, visibility: Visibility, places: Sequence[tuple[int, int]]
-) -> list[Guidance]:
-    """In the order of the places, each a collection and a position."""
-    at = {"collections": [id_ for id_, _ in places], "positions": [n for _, n in places]}
-    return session.records(Guidance, SQL["at"], visibility.parameters | at) if places else []
+    return guidance.at(session, [(id_, each) for id_ in places for each in places[id_]])
 
 
 def _best(
@@ -142,4 +131,4 @@ def _own_versions(
 def wordings(item: Guidance) -> list[str]:
     """A rule or an anti-pattern on one line: whole, then without its body."""
     named = f"{item.name}: {item.description}" if item.origin == "given" else item.description
-    return list(dict.fromkeys(" ".join(text.split()) for text in (f"{named} {item.body}", named)))
+    return list(dict.fromkeys(one_line(text) for text in (f"{named} {item.body}", named)))

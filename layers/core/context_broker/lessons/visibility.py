@@ -13,20 +13,14 @@ _SQL = queries(__package__, "visibility.sql")
 UNRESTRICTED = {"project": None, "reader": None, "sharing": None}
 
 
-def _reachable(row: str, author: str) -> str:
+def _sees(row: str, author: str) -> str:
     return _SQL["reachable"].format(row=row, author=author)
 
 
-def sees_trace(row: str) -> str:
-    return _reachable(row, f"{row}.agent")
-
-
-def sees_guidance(row: str) -> str:
-    """Guidance that was given in no agent's name is for every agent, isolated ones too."""
-    author = f"coalesce({row}.agent, CASE WHEN {row}.trace_id IS NULL THEN %(reader)s::text END)"
-    bundled = _SQL["bundled_rules"].format(skill=row, sees_rule=sees_trace("member"))
-    has_two = f"({row}.origin <> 'bundled' OR EXISTS (SELECT {bundled} OFFSET 1))"
-    return f"{_reachable(row, author)} AND {has_two}"
+_RULES_OF_G = _SQL["rules_of_g"].format(sees_rule=_sees("member", "member.agent"))
+_HAS_TWO_RULES = f"(g.origin <> 'bundled' OR EXISTS (SELECT {_RULES_OF_G} OFFSET 1))"
+# Guidance that was given in no agent's name is for every agent, isolated ones too.
+_AUTHOR_OF_G = "coalesce(g.agent, CASE WHEN g.trace_id IS NULL THEN %(reader)s::text END)"
 
 
 def statements(file: str) -> dict[str, str]:
@@ -35,10 +29,10 @@ def statements(file: str) -> dict[str, str]:
     A statement may also include an earlier one, by its name in braces.
     """
     parts = {
-        "sees_t": sees_trace("t"),
-        "sees_p": sees_trace("p"),
-        "sees_g": sees_guidance("g"),
-        "rules_of_g": _SQL["bundled_rules"].format(skill="g", sees_rule=sees_trace("member")),
+        "sees_t": _sees("t", "t.agent"),
+        "sees_p": _sees("p", "p.agent"),
+        "sees_g": f"{_sees('g', _AUTHOR_OF_G)} AND {_HAS_TWO_RULES}",
+        "rules_of_g": _RULES_OF_G,
     }
     for name, sql in queries(__package__, file).items():
         parts[name] = sql.format(**parts)

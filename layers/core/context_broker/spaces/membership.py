@@ -89,7 +89,7 @@ def of_member(services: Services, caller: Caller, user: str | None) -> dict[str,
 
 def _listed(services: Services, caller: Caller, where: Parameters) -> list[Space]:
     with services.db.connect(caller.scope) as session:
-        return session.records(Space, SQL["visible"].format(columns=SQL["columns"]), where)
+        return session.records(Space, SQL["visible"], where)
 
 
 def require(services: Services, caller: Caller, name: str, *, writes: bool = False) -> Space:
@@ -122,7 +122,7 @@ def hold(tx: Session, owner: str) -> None:
 
 
 def held(tx: Session, name: str, how: str) -> Space | None:
-    return tx.record(Space, SQL["hold"].format(columns=SQL["columns"], how=how), {"name": name})
+    return tx.record(Space, SQL["hold"].format(how=how), {"name": name})
 
 
 def missing(name: str) -> NotFound:

@@ -1,23 +1,20 @@
--- name: columns
-id, name, members, writers, created_at, updated_at;
-
 -- name: visible
 -- A writer is a member too. With no `names`, every space.
-SELECT {columns} FROM spaces
+SELECT * FROM spaces
 WHERE coalesce(name = %(name)s::text, true)
   AND coalesce((members || writers) && %(names)s::text[] COLLATE "C", true)
 ORDER BY name
 LIMIT %(limit)s OFFSET %(offset)s;
 
 -- name: hold
-SELECT {columns} FROM spaces WHERE IN_SCOPE AND name = %(name)s FOR {how};
+SELECT * FROM spaces WHERE IN_SCOPE AND name = %(name)s FOR {how};
 
 -- name: put
 INSERT INTO spaces (tenant, name, members, writers)
 VALUES (%(tenant)s, %(name)s, %(members)s::text[], %(writers)s::text[])
 ON CONFLICT (tenant, name) DO UPDATE
 SET members = excluded.members, writers = excluded.writers, updated_at = now()
-RETURNING {columns};
+RETURNING *;
 
 -- name: delete
 DELETE FROM spaces WHERE IN_SCOPE AND name = %(name)s;

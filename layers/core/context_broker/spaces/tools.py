@@ -45,8 +45,7 @@ def space_put(request: PutSpace, caller: Caller, services: Services) -> Space:
             name: list(dict.fromkeys(getattr(old, name, []) if given is None else given))
             for name, given in (("members", request.members), ("writers", request.writers))
         }
-        sql = SQL["put"].format(columns=SQL["columns"])
-        [space] = change.tx.records(Space, sql, lists | {"name": request.name})
+        [space] = change.tx.records(Space, SQL["put"], lists | {"name": request.name})
         readers = {*space.members, *space.writers}
         if old and EVERYONE not in readers and {*old.members, *old.writers} - readers:
             change.retracted.append(space.id)  # Those who stay are given it again.
