@@ -9,6 +9,7 @@ from tests.support import agents
 from tests.support.agents import DONE, TASK, reading
 from tests.support.broker import chatter, said
 from tests.support.proxy import FIELDS, MAKERS, post, proxy_to
+from tests.support.runs import step
 from tests.support.strict import Say, read
 from tests.support.transcripts import rewrites
 
@@ -108,3 +109,18 @@ def test_only_a_conversation_with_tools_gets_the_agents_window(broker, provider)
     model.script = reading(1)
     agents.ChatAgent(broker.url).run()
     assert broker.sql(windows) == [("agent",), ("knowledge-enriched",)]
+
+
+def test_the_model_cannot_read_a_forgotten_sentence_in_the_result_of_an_old_call(broker, provider):
+    model = proxy_to(broker, provider, "deepseek", told=2_500)
+    noted = step("save_note", {"text": "User has gout"}, "Saved: User has gout. The note is in.")
+    turns = [*said("I have gout."), *noted, *said("Noted.", role="assistant"), *chatter(150)]
+    chat = broker.conversation(turns, user_id="ana")
+    told = broker.history(chat)[0]["id"]
+    broker.call("conv_delete", conversation_id=chat, message_ids=[told], quote="I have gout.")
+    moves = iter([Say("", [(NAME, {"message": 2})]), Say(DONE)])
+    model.script = lambda body: next(moves)
+    headers = {"X-Conversation-Id": chat, "X-User-Id": "ana"}
+    assert post(broker, "chat", said("What did you save?"), headers).status_code == 200
+    assert "The note is in." in model.accepted[-1]["messages"][-1]["content"]
+    assert "gout" not in str(model.accepted)

@@ -1,7 +1,7 @@
 """OpenAI's Conversations API, and reading and deleting responses, served from our own store."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import dropwhile, islice
 from typing import Any, Literal
 from uuid import UUID, uuid4
@@ -11,15 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from context_broker.access.calls import call_tool, require_access
 from context_broker.chat.settings import ChatSettings
-from context_broker.chat.stored import (
-    PREFIX,
-    RESPONSES,
-    Aliased,
-    aliased,
-    named_in_response,
-    own_conversation,
-    whole,
-)
+from context_broker.chat.stored import PREFIX, RESPONSES, Aliased, aliased, own_conversation, whole
 from context_broker.chat.writer import FLOW
 from context_broker.conversations.records import get_conversation
 from context_broker.core import limits
@@ -54,8 +46,7 @@ def delete_response(services: Services, caller: Caller, id_: str) -> Json:
 
 def _response_named(services: Services, caller: Caller, id_: str) -> Aliased:
     """One that was sent with `store: false` is not found."""
-    user = caller.user or named_in_response(services, caller, id_)
-    found = aliased(services, replace(caller, user=user), [id_]).get(id_)
+    found = aliased(services, caller, [id_], or_named=True).get(id_)
     if not found or ((found.original or {}).get("response") or {}).get("id") != id_:
         raise NotFound(f"Response with id '{id_[: limits.NAME_CHARS]}' not found.")
     return found

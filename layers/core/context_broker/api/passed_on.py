@@ -27,7 +27,7 @@ def model_list(services: Services) -> Json:
     proxied = [] if upstream is None else settings.chat.models
     if upstream and proxied is None:
         own = [] if settings.chat.upstreams.openai else [settings.llm.model]
-        proxied = list(dict.fromkeys([*filter(None, own), *(upstream.provider.listed() or ())]))
+        proxied = list(dict.fromkeys([*filter(None, own), *(upstream.listed() or ())]))
     names = [IMPERATOR, *(f"{PROXY_PREFIX}{name}" for name in proxied or ())]
     entry = {"object": "model", "created": 0, "owned_by": IMPERATOR}
     return {"object": "list", "data": [{"id": name} | entry for name in names]}

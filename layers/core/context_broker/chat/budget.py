@@ -35,10 +35,6 @@ class Habits:
     usage_option: UsageOption = field(default_factory=UsageOption)
 
 
-def habits_of(provider: Provider, model: str) -> Habits:
-    return _habits(provider, model, int(time.monotonic() / HABIT_SECONDS))
-
-
 @lru_cache(maxsize=256)
 def _habits(provider: Provider, model: str, period: int) -> Habits:
     return Habits()
@@ -70,7 +66,7 @@ class Budget:
 
     @property
     def habits(self) -> Habits:
-        return habits_of(self.provider, self.model)
+        return _habits(self.provider, self.model, int(time.monotonic() / HABIT_SECONDS))
 
     def total(self) -> int | None:
         sizes = self.configured, self.provider.context_length(self.model)
@@ -95,9 +91,8 @@ class Budget:
             if request.is_transparent and self._input(context, reply) - fixed < limits.MIN_BUDGET:
                 reply = min(reply, context // 4)  # Many providers just end the reply sooner.
             known.append((self._input(context, reply), reply, context))
-        if not known:
-            most = None
-        else:
+        most = None
+        if known:
             most, reply, total = min(known)
             if most - fixed < limits.MIN_BUDGET:
                 raise Relayed(
@@ -107,7 +102,9 @@ class Budget:
                     400,
                     code=OVERFLOW,
                 )
-        learnt = self.most or self._worth_trying(fixed)
+        took = self.habits.took
+        # A guess never cuts the current turn. Only the provider's refusal does.
+        learnt = self.most or (took and max(took, fixed + with_space_around(request.current)))
         if learnt and (most is None or learnt < most):
             return Room(learnt - fixed, self.most_is_guess or not self.most, fixed)
         return Room(most and most - fixed, most is None, fixed)
@@ -133,14 +130,9 @@ class Budget:
         if self.most_is_guess:
             self.habits.took = self.most
 
-    def _worth_trying(self, fixed: int) -> int | None:
-        """A guess never cuts the current turn. Only the provider's refusal does."""
-        if (took := self.habits.took) is None:
-            return None
-        return max(took, fixed + with_space_around(self.request.current))
-
     def _reply(self, total: int) -> int:
-        return self.request.reply_tokens or min(self.reserve, total // 4)
+        asked = map(self.request.options.get, self.request.protocol.reply_limits)
+        return next((n for n in asked if n and n > 0), min(self.reserve, total // 4))
 
     def _input(self, context: int, reply: int) -> int:
         return int((context * (1 - MARGIN) - reply) * self.habits.scale)

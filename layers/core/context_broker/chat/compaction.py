@@ -17,7 +17,7 @@ from context_broker.core.text import Json, clean_json
 from context_broker.models.port import OVERFLOW, Relayed
 from context_broker.protocols import measures, thinking
 from context_broker.protocols.media import media_in
-from context_broker.protocols.plan import Checkpoint, Insertion, Plan
+from context_broker.protocols.plan import Checkpoint, Plan
 from context_broker.protocols.turn import Turn
 from context_broker.windows.exchanges import Rendered, as_shown
 from context_broker.windows.packer import Window, pack
@@ -52,7 +52,9 @@ def compacted(
     through = 0 if position.is_aside or not brought else brought[0].sequence_number - 1
     ceiling = ChatSettings.of(position.services).chat.max_memory_tokens
     live = Live(brought, False, recall.NAME if may_offer else None, through, ceiling)
-    steps = plan.checkpoint and (plan.checkpoint.steps or _steps_of(position, plan.checkpoint))
+    steps = plan.checkpoint and plan.checkpoint.steps
+    if plan.checkpoint and not steps:  # A stored one is read without them.
+        steps = next((each for (each,) in position.rows(SQL["steps"], id=plan.checkpoint.id)), None)
     for _ in range(FITTINGS):
         source = recipe.source(position, room, live, budget)
         source.saved = {"steps": steps}
@@ -83,11 +85,6 @@ def _stored_forms(position: Position, plan: Plan) -> list[Turn | None]:
             offset += turn.tokens
         found.append(turn)
     return found
-
-
-def _steps_of(position: Position, checkpoint: Checkpoint) -> Json | None:
-    rows = position.services.db.rows(position.caller.scope, SQL["steps"], {"id": checkpoint.id})
-    return rows[0][0] if rows else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,16 +137,10 @@ class _Freezing:
         # The model has yet to read what our tool gave it beside the client's own.
         unread = old.depth + len(old.turns) - len(self.position.request.current) - 1
         is_due = old.turns[-1].role == "tool" and unread > checkpoint.depth
-        insertions: list[Insertion | None] = [
-            each for each in old.insertions if is_due and each.depth == unread
-        ]
+        insertions = [each for each in old.insertions if is_due and each.depth == unread]
         if asked is not None and (turn := self.turns[asked]):
-            insertions.insert(
-                0, memory.inserted(late, old.depth + asked, old.turns[asked], turn.id)
-            )
-        return replace(
-            old, room=room, checkpoint=checkpoint, insertions=[*filter(None, insertions)]
-        )
+            insertions[:0] = memory.inserted(late, old, asked, turn.id)
+        return replace(old, room=room, checkpoint=checkpoint, insertions=insertions)
 
     def _whole_end(self) -> tuple[int, int, int | None]:
         """Where the turns that go whole begin, among the plan's and among the window's messages.

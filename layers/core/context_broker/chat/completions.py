@@ -1,7 +1,6 @@
 """One chat request, from the model that it names to the parts of its reply."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,15 +11,15 @@ from context_broker.chat.planner import Planner
 from context_broker.chat.position import Position
 from context_broker.chat.proxy import Proxy
 from context_broker.chat.recipe import Recipe
-from context_broker.chat.request import ChatRequest
-from context_broker.chat.settings import ChatSettings, ImperatorOptions, WindowChoice
+from context_broker.chat.request import ChatRequest, items_of
+from context_broker.chat.settings import ChatSettings
 from context_broker.chat.threads import place
 from context_broker.conversations.names import conversation_named, stands_for
 from context_broker.core.caller import Caller
 from context_broker.core.errors import DatabaseFault, InvalidInput
 from context_broker.core.services import Services
 from context_broker.core.text import Json, suggest
-from context_broker.models.port import Comment, Hangup, Parts
+from context_broker.models.port import Hangup, Parts, Provider
 from context_broker.models.prompts import require_tokens
 from context_broker.protocols import thinking
 from context_broker.protocols.plan import Plan
@@ -47,13 +46,11 @@ def answer(services: Services, caller: Caller, request: ChatRequest, hangup: Han
     if request.is_transparent:
         provider = upstreams.behind_memory(services, caller, request.protocol.upstream)
         upstreams.require_allowed(services, model := request.model)
-        upstream = upstreams.Upstream(provider)
     else:
         upstreams.require_use(services, caller)
-        upstream = _serving(services, model := request.model.removeprefix(PROXY_PREFIX))
-    request.client_headers.for_provider(
-        upstream.provider
-    )  # These refuse before anything is stored.
+        provider = _serving(services, model := request.model.removeprefix(PROXY_PREFIX))
+    speaks = request.is_transparent or upstreams.provider_of(services, "openai") is not None
+    request.client_headers.for_provider(provider)  # These refuse before anything is stored.
     with outage.tolerated(services):
         require_tokens(services, caller.tenant)
     if request.protocol is stored.RESPONSES:
@@ -62,64 +59,52 @@ def answer(services: Services, caller: Caller, request: ChatRequest, hangup: Han
         except DatabaseFault:
             raise DatabaseFault(outage.NEEDS_HISTORY) from None
     chat = ChatSettings.of(services).chat
+    recipe = Recipe(chat.build_type, chat.participant_id, chat.max_context_tokens, chat.for_agents)
     try:
-        position, recipe = placed(services, caller, request, chat, chat.for_agents)
+        position, recipe = placed(services, caller, request, recipe)
     except DatabaseFault as fault:
-        position, recipe = outage.alone(services, caller, request, fault), _recipe(chat, None)
-    proxy = Proxy(Planner(position, recipe, upstream.provider, model), upstream, hangup)
-    if request.client_headers.has_unused_key(upstream.provider):
+        position = outage.alone(services, caller, request, fault)
+    proxy = Proxy(Planner(position, recipe, provider, model), hangup, speaks_the_protocol=speaks)
+    if request.client_headers.has_unused_key(provider):
         proxy.warnings.append(UNUSED_KEY)
 
     def headers() -> dict[str, str]:
-        ours = headers_for(proxy.planner.position, proxy.planner, proxy.plan, proxy.warnings)
-        return proxy.headers | {name.lower(): value for name, value in ours.items()}
+        planner = proxy.planner
+        return proxy.headers | headers_for(planner.position, planner, proxy.plan, proxy.warnings)
 
-    return Answer(
-        proxy.parts() if request.is_transparent else _under_name(request.model, proxy.parts()),
-        headers,
-        lambda body: proxy.reader.failure(body),
-    )
-
-
-def _recipe(section: WindowChoice, for_agents: str | None) -> Recipe:
-    budget = None if section.max_context_tokens == "auto" else section.max_context_tokens
-    return Recipe(section.build_type, section.participant_id, budget, for_agents)
+    return Answer(proxy.parts(), headers, lambda body: proxy.reader.failure(body))
 
 
 def may_store(services: Services, caller: Caller) -> bool:
     return may_call(caller, services.catalog.tool("conv_store_message"), ChatSettings.of(services))
 
 
-def _serving(services: Services, model: str) -> upstreams.Upstream:
-    settings, upstream = ChatSettings.of(services), upstreams.behind_v1(services)
-    if upstream is None:
+def _serving(services: Services, model: str) -> Provider:
+    settings, provider = ChatSettings.of(services), upstreams.behind_v1(services)
+    if provider is None:
         raise upstreams.no_such_model(model, "Set chat.upstreams.openai, or llm.")
     upstreams.require_allowed(services, model)
     is_named = settings.chat.models is not None or model == settings.llm.model
-    if not (model and (is_named or upstream.provider.may_serve(model))):
-        raise upstreams.no_such_model(model, suggest(model, upstream.provider.listed() or ()))
-    return upstream
+    if not (model and (is_named or provider.may_serve(model))):
+        raise upstreams.no_such_model(model, suggest(model, provider.listed() or ()))
+    return provider
 
 
 def placed(
-    services: Services,
-    caller: Caller,
-    request: ChatRequest,
-    section: WindowChoice,
-    for_agents: str | None,
+    services: Services, caller: Caller, request: ChatRequest, recipe: Recipe
 ) -> tuple[Position, Recipe]:
-    recipe = _recipe(section, for_agents)
+    """A request that names a window is made like that one, and not by `recipe`."""
     named = conversation_named(request.conversation, caller) if request.conversation else None
     if request.window:
         window = open_window(services, caller, conversation_named(request.window, caller))
         given = request.conversation
         if given and not stands_for(services, caller, given, window.conversation_id):
             raise InvalidInput("context_window_id: it is on another conversation. Give only one.")
-        named, recipe = window.conversation_id, Recipe.like(window)
+        named = window.conversation_id
+        recipe = Recipe(window.build_type, f"chat:{window.id}", window.budget)
     if request.stores and not may_store(services, caller):
         request = replace(request, stores=False)
-    searches = isinstance(section, ImperatorOptions)
-    position = place(services, caller, request, named, searches=searches)
+    position = place(services, caller, request, named)
     turn = {"conversation_id": position.conversation_id, "message_id": position.pending}
     return replace(position, services=services.charging(caller, **turn)), recipe
 
@@ -127,23 +112,17 @@ def placed(
 def headers_for(
     position: Position, planner: Planner | None, plan: Plan | None, more: Sequence[str] = ()
 ) -> dict[str, str]:
-    headers = {"X-Conversation-Id": str(position.conversation_id)} if position.stores else {}
+    headers = {"x-conversation-id": str(position.conversation_id)} if position.stores else {}
     warnings = [*more, outage.NO_MEMORY] if position.is_alone else [*more]
     if planner and plan:
-        headers["X-Context-Tokens"] = str(plan.body.tokens)
+        headers["x-context-tokens"] = str(plan.body.tokens)
         new = planner.new_checkpoint(plan)
-        headers["X-Memory-Tokens"] = str(planner.memory_tokens(plan))
+        headers["x-memory-tokens"] = str(planner.memory_tokens(plan))
         if new and new.cuts_current_turn:
             warnings.append((CUT if position.stores else CUT_UNSTORED).format(new.room))
-        has_thought = new and any(map(thinking.signature_in, position.request.items))
+        has_thought = new and any(map(thinking.signature_in, items_of(position.request.turns)))
         if has_thought or plan.body.prefix.left_out:
             warnings.append(seals.LEFT_OUT)
         if planner.budget.room().is_guess:
             warnings.append(GUESS)
-    return headers | ({"X-Context-Warning": " ".join(warnings)} if warnings else {})
-
-
-def _under_name(model: str, parts: Parts) -> Parts:
-    with closing(parts):
-        for part in parts:
-            yield part if isinstance(part, Comment) else part | {"model": model}
+    return headers | ({"x-context-warning": " ".join(warnings)} if warnings else {})

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from functools import partial
-from uuid import UUID
 
 from context_broker.chat import resent
 from context_broker.conversations.erasure import Erasure, Excerpt
+from context_broker.conversations.tombstones import of_part
 from context_broker.core.services import Services
 from context_broker.db.database import Session, as_json, queries
 from context_broker.events.outbox import Change
@@ -16,26 +16,19 @@ SQL = queries(__package__, "records.sql")
 _ENDINGS = ("memory.deleted", "trace.deleted", "guidance.deleted", "guidance.updated")
 
 
-def part_of(conversation_id: UUID) -> str:
-    """Stands, among the ids of what has gone, for some messages of a conversation."""
-    return f"part of {conversation_id}"
-
-
 def erase(erasure: Erasure) -> dict[str, int]:
     if erasure.cause == "moved":
         return {}
     if erasure.lasts:
         resent.remember(erasure)
-    excerpts = erasure.excerpts
+    tx, excerpts = erasure.tx, erasure.excerpts
     gone = [str(id_) for each in excerpts for id_ in each.message_ids]
-    gone += [*map(str, erasure.conversations), *(part_of(e.conversation_id) for e in excerpts)]
-    _drop(erasure.tx, gone, excerpts)
+    gone += [*map(str, erasure.conversations), *(of_part(e.conversation_id) for e in excerpts)]
+    _drop(tx, gone, excerpts)
     if erasure.cause == "erased":
-        erasure.tx.run_many(SQL["drop_requests"], [each._asdict() for each in excerpts])
+        tx.run_many(SQL["drop_requests"], [each._asdict() for each in excerpts])
     if erasure.cause != "replaced":
-        erasure.tx.after_commit.append(
-            partial(_again, erasure.services, erasure.tx, gone, excerpts)
-        )
+        tx.after_commit.append(partial(_again, erasure.services, tx, gone, excerpts))
     return {}
 
 

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
 
-from context_broker.chat.housekeeping import is_summary
-from context_broker.conversations.likeness import digest, hash_of, identity, words_of
+from context_broker.conversations.likeness import digest, hash_of, identity
 from context_broker.protocols.turn import Turn
 
 KEY_PREFIX = "chat:"
@@ -59,9 +58,6 @@ class History:
     def tip(self, turns: int) -> str:
         """A hash of the last two of its first `turns`."""
         return hash_of([self._owner, *self.identities[:turns][-2:]])
-
-    def is_summary(self, place: int) -> bool:
-        return is_summary(words_of(self.turns[place]))
 
 
 def _followed_by(before: "hashlib._Hash", said: str) -> "hashlib._Hash":

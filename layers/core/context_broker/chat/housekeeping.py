@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from context_broker.conversations.likeness import words_of
 from context_broker.protocols.turn import Turn
 from context_broker.protocols.wire import plain_text
 
@@ -39,8 +40,8 @@ _OPENING_CHARS = 200
 _PROMPT_CHARS = 600
 
 
-def _opening(text: str, chars: int = _OPENING_CHARS) -> str:
-    return " ".join(text[:chars].split())
+def _opening(text: str) -> str:
+    return " ".join(text[:_OPENING_CHARS].split())
 
 
 def is_housekeeping(prompt: str, turns: Sequence[Turn]) -> bool:
@@ -52,8 +53,8 @@ def is_housekeeping(prompt: str, turns: Sequence[Turn]) -> bool:
     return any(_opening(text).startswith(_REQUESTS) for text in texts)
 
 
-def is_summary(text: str) -> bool:
-    return _opening(text).startswith(_SUMMARIES)
+def is_summary(turn: Turn) -> bool:
+    return _opening(words_of(turn)).startswith(_SUMMARIES)
 
 
 def asks_for_summary(turns: Sequence[Turn]) -> bool:

@@ -12,7 +12,7 @@ from pydantic import Field, SkipValidation
 from context_broker.access.settings import oversees
 from context_broker.chat import recall
 from context_broker.chat.erasure import SQL
-from context_broker.chat.path import Path
+from context_broker.chat.path import turns_to
 from context_broker.chat.records import Earlier, holds
 from context_broker.conversations.records import get_conversation
 from context_broker.core import limits
@@ -88,19 +88,15 @@ def chat_last_request(request: ShowRequest, caller: Caller, services: Services) 
     where = vars(request) | {"with_preambles": True}
     if not (ids := [f"{n} = %({n})s" for n in ("conversation_id", "correlation_id") if where[n]]):
         raise InvalidInput("conversation_id: give it, or give correlation_id.")
-    if request.turn:
-        ids.append(_SHOWING["at_turn"])
-    sql = SQL["shown"].format(records=SQL["records"], which=" AND ".join(ids))
+    sql = _SHOWING["shown"].format(records=SQL["records"], which=" AND ".join(ids))
     with services.db.connect(caller.scope) as session:
-        if not (rows := session.rows(sql, where)):
+        if not (row := session.record(dict, sql, where)):
             if request.conversation_id:
                 get_conversation(session, request.conversation_id)
             return LastRequest(request=None)
-        [(id_, correlation_id, reply, question, sent_at, checksum, *rest)] = rows
-        note = (earlier := Earlier.of(*rest)).note
-        way = Path(id_, question, note.is_whole_path)
-        stored = way.turns(session, note.turns) if note.turns else []
-        [(turn, turns)] = session.rows(_SHOWING["turns"], {"id": id_, "sent_at": sent_at})
+        note = (earlier := Earlier.of(row["note"], row["named"], row["kept"])).note
+        end, count = (row["conversation_id"], row["question_id"]), note.turns
+        stored = turns_to(session, *end, count, is_whole=note.is_whole_path) if count else []
     is_other = caller.agent not in (None, note.agent) or caller.project not in (None, note.project)
     if is_other or ({*note.groups} - {*caller.groups} and not oversees(services, caller)):
         earlier = earlier._replace(records=[])  # They may quote what this caller cannot see.
@@ -109,27 +105,22 @@ def chat_last_request(request: ShowRequest, caller: Caller, services: Services) 
     plans = [_plan(earlier, turns) for turns in (stored, plain)]
     found = seals.find(services.db, caller.scope, plans[0].signatures)
     plans = [replace(each, seals=found) for each in plans]
-    plan = next((each for each in plans if each.body.prefix.checksum == checksum), plans[0])
+    same = next((each for each in plans if each.body.prefix.checksum == row["checksum"]), None)
+    plan = same or plans[0]
     history = plan.protocol.turns(plan.body.json.get(plan.protocol.field, []))
     prompts = [wire.text_of(plan.body.json.get(plan.protocol.prompt_field or ""))]
     while history and history[0].role == "system":
         prompts.append(history.pop(0).text)
     sent = SentRequest(
-        conversation_id=id_,
-        correlation_id=correlation_id,
-        message_id=reply,
-        question_id=question,
-        turn=turn,
-        turns=turns,
-        sent_at=sent_at,
+        **row,
         protocol=note.protocol,
         build_type=note.build_type,
         tokens=note.tokens,
-        is_same=plan.body.prefix.checksum == checksum,
+        is_same=same is not None,
         memory_ids=[
             i for each in plan.records for i in each.sources if each.quoted.get(i) is not None
         ],
-        memory=list(_memory(plan, sent_at, caller, services)),
+        memory=list(_memory(plan, row["sent_at"], caller, services)),
         system_prompt="\n\n".join(filter(None, prompts)),
         body={"model": note.model} | plan.body.json,
         messages=[{"content": None} | turn._replace(original=None).fields() for turn in history],

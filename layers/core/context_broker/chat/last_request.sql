@@ -1,12 +1,16 @@
--- name: at_turn
-r.id = (
-    SELECT id FROM chat_requests WHERE conversation_id = %(conversation_id)s
-    ORDER BY sent_at, id OFFSET %(turn)s - 1 LIMIT 1
-);
-
--- name: turns
-SELECT count(*) FILTER (WHERE sent_at <= %(sent_at)s), count(*)
-FROM chat_requests WHERE conversation_id = %(id)s;
+-- name: shown
+SELECT c.id AS conversation_id, r.correlation_id, reply AS message_id, question AS question_id,
+       (SELECT count(*) FROM chat_requests WHERE conversation_id = c.id AND sent_at <= r.sent_at) AS turn,
+       (SELECT count(*) FROM chat_requests WHERE conversation_id = c.id) AS turns,
+       sent_at, checksum, {records}
+FROM chat_requests r JOIN conversations c ON c.id = r.conversation_id
+WHERE {which} AND (%(message_id)s::uuid IS NULL OR %(message_id)s IN (question, reply))
+  AND (%(turn)s::integer IS NULL OR r.id = (
+      SELECT id FROM chat_requests WHERE conversation_id = %(conversation_id)s
+      ORDER BY sent_at, id OFFSET %(turn)s - 1 LIMIT 1
+  ))
+ORDER BY reply IS NOT DISTINCT FROM %(message_id)s AND reply IS NOT NULL DESC, r.id DESC
+LIMIT 1;
 
 -- name: origins
 -- Whatever has one of these ids, with the tool and the arguments that remove it.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from context_broker.chat.history import History
@@ -73,12 +73,15 @@ class Matcher:
             return plan
         return self._placer(held, MOST_TURNS).plan()
 
-    def after(self, held: Held, message: UUID) -> Placement | None:
-        if message == held.newest:
-            return Placement(Node(message, held.last_sequence), list(range(len(self.history))))
-        placer = self._placer(held, limits.INTEGER)
-        node = placer.tree.by_id.get(message)
-        return placer.after(node) if node else None
+    def after(self, conversation: UUID, message: UUID) -> Match | None:
+        for held in hold(self.tx, [conversation]):
+            if message == held.newest:
+                new = range(len(self.history))
+                return Match(held, Placement(Node(message, held.last_sequence), [*new]))
+            placer = self._placer(held, limits.INTEGER)
+            if node := placer.tree.by_id.get(message):
+                return Match(held, placer.after(node))
+        return None
 
     def unnamed(self) -> Match | None:
         """Gives nothing if a new conversation is the only choice that can harm no other chat."""
@@ -88,7 +91,8 @@ class Matcher:
         depths = dict(self._by_key())
         ids = [id_ for id_, depth in depths.items() if depth >= history.answered]
         if not ids and self.caller.user is not None:
-            ids = self._by_last_answer()
+            said, tip = history.digest(history.answered - 1), history.tip(history.answered)
+            ids = [id_ for (id_,) in self._search("by_answer", digest=said, tip=tip)]
         is_exact = any(id_ in depths for id_ in ids)
         matches = [Match(held, self.within(held)) for held in hold(self.tx, ids or [*depths])]
         if not matches:
@@ -99,12 +103,9 @@ class Matcher:
                 ends, key=lambda each: (not each.placement.parent.is_awaited, each.placement.known)
             )
         best = max((each.placement.known, each.placement.run) for each in matches)
-        match [each for each in matches if (each.placement.known, each.placement.run) == best]:
-            case [only] if (is_exact or self._is_sure(only.placement)) and self._may_change(
-                only.placement
-            ):
-                return only
-        return None
+        only, *rivals = (m for m in matches if (m.placement.known, m.placement.run) == best)
+        is_sure = not rivals and (is_exact or self._is_sure(only.placement))
+        return only if is_sure and self._may_change(only.placement) else None
 
     def _is_sure(self, plan: Placement) -> bool:
         if plan.is_from_start or self.caller.user is None:
@@ -143,9 +144,11 @@ class Matcher:
         resends = bool(request.client)
         return Placer(tree, self.history, request, resends, is_one_persons, held.erased_through)
 
-    @property
-    def _owner(self) -> dict[str, str | None]:
-        return {"user": self.caller.user, "project": self.caller.project}
+    def _search(self, query: str, **sought: object) -> list[tuple[Any, ...]]:
+        """Among the caller's conversations."""
+        caller = self.caller
+        whose = {"user": caller.user, "project": caller.project, "agent": caller.agent}
+        return self.tx.rows(SQL[query], whose | sought | {"limit": RIVALS})
 
     def _by_key(self) -> list[tuple[UUID, int]]:
         """Conversations that hold the request's first turns, and how many of them."""
@@ -153,31 +156,17 @@ class Matcher:
         least = history.opening - 1
         near = max(min(len(history) - NEAR_TURNS, history.answered - 1), least)
         for start in dict.fromkeys((near, least)):
-            asked = {
-                "keys": as_json(history.keys(start)),
-                "answered": history.answered - start,
-                "limit": RIVALS,
-            }
-            if rows := self.tx.rows(SQL["by_keys"], self._owner | asked):
+            keys = as_json(history.keys(start))
+            if rows := self._search("by_keys", keys=keys, answered=history.answered - start):
                 return [(id_, start + turns) for id_, turns in rows]
         return []
-
-    def _by_last_answer(self) -> list[UUID]:
-        history = self.history
-        asked = {
-            "digest": history.digest(history.answered - 1),
-            "tip": history.tip(history.answered),
-            "agent": self.caller.agent,
-            "limit": RIVALS,
-        }
-        return [id_ for (id_,) in self.tx.rows(SQL["by_answer"], self._owner | asked)]
 
     def _broken_first_answer(self, asked: int) -> Match | None:
         """After a first answer broke off, a client asks again, or goes on with what it got."""
         if self.history.opening != self.history.answered:
             return None
-        where = self._owner | {"tip": self.history.tip(asked), "limit": RIVALS}
-        for held in hold(self.tx, [id_ for (id_,) in self.tx.rows(SQL["by_tip"], where)]):
+        rivals = self._search("by_tip", tip=self.history.tip(asked))
+        for held in hold(self.tx, [id_ for (id_,) in rivals]):
             tree = Tree(self.tx, held.id, MOST_TURNS)
             plan = Placer(tree, self.history, self.request, True, False, held.erased_through).plan()
             broken = [*plan.replaced, *plan.left]

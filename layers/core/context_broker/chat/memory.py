@@ -24,14 +24,14 @@ from context_broker.windows.source import Live
 _HOMES = ("conversation_id", "document_id", "space_id")
 
 
-def insertion_for(position: Position, recipe: Recipe, plan: Plan) -> Insertion | None:
-    """For the user's newest turn."""
+def insertion_for(position: Position, recipe: Recipe, plan: Plan) -> list[Insertion]:
+    """For the user's newest turn, if there is anything to add."""
     room = plan.room
     asked = max(place for place, turn in enumerate(plan.turns) if turn.role == "user")
     sent = plan.turns[plan.first_whole :]
     turns = [_as_text(turn) for turn in path.numbered(position, sent, 4 * len(sent)) if turn]
     if not turns:
-        return None
+        return []
     ceiling = ChatSettings.of(position.services).chat.max_memory_tokens
     budget = room - plan.protocol.fixed_cost(plan.options, plan.prompts)
     live = Live(
@@ -41,10 +41,11 @@ def insertion_for(position: Position, recipe: Recipe, plan: Plan) -> Insertion |
         memory_tokens=ceiling,
     )
     source = recipe.source(position, room, live, budget)
-    history = Draft([Exchange([turn], [_rendered(turn)], 0) for turn in turns])
+    plain = (Rendered({"role": t.role, "content": t.content}, t.tokens, t) for t in turns)
+    history = Draft([Exchange([t], [each], 0) for t, each in zip(turns, plain, strict=True)])
     had = _had(plan)
     builders = (e for e in layers_of(source) if e.is_offered() and not e.follows_compaction)
-    shares = {each: int(source.build_type.layers[each.name] * source.room) for each in builders}
+    shares = {each: int(each.share * source.room) for each in builders}
     layers = [_news(each, history, had) for each in shares]
     record_read(source, peek=True)
 
@@ -59,29 +60,30 @@ def insertion_for(position: Position, recipe: Recipe, plan: Plan) -> Insertion |
         fillings[:0] = fill(summaries, [spare] * len(summaries), spare, had, source.encoding)
         through = checkpoint.through if summaries else 0
     own = next((turn for turn in reversed(turns) if turn.role == "user"), plan.turns[asked])
-    return inserted(fillings, plan.depth + asked, plan.turns[asked], own.id, through)
+    return inserted(fillings, plan, asked, own.id, through)
 
 
 def inserted(
-    fillings: Sequence[Filling], depth: int, turn: Turn, id_: str, through: int = 0
-) -> Insertion | None:
-    """On a turn that is stored as `id_`. None if there is nothing to add."""
+    fillings: Sequence[Filling], plan: Plan, place: int, id_: str, through: int = 0
+) -> list[Insertion]:
+    """On the plan's turn at `place`, which is stored as `id_`. None is made for nothing."""
     if not (filled := [each for each in fillings if each.chosen]):
-        return None
+        return []
     # Today's date is said once.
     dated = next((each for each in filled if each.layer.today), None)
     layers = (each.layer if each is dated else replace(each.layer, today="") for each in filled)
     text = "\n".join(a.message(b.items())["content"] for a, b in zip(layers, filled, strict=True))
     quoted, sources = quoted_in(fillings)
-    return Insertion(
-        depth=depth,
-        digest=digest(turn),
+    insertion = Insertion(
+        depth=plan.depth + place,
+        digest=digest(plan.turns[place]),
         quoted=quoted,
         sources=[*sources, id_],
         through=through,
         memory=text,
         memory_tokens=tokens.count(text),
     )
+    return [insertion]
 
 
 def quoted_in(fillings: Iterable[Filling]) -> tuple[dict[str, str | None], list[str]]:
@@ -127,7 +129,3 @@ def _as_text(turn: Turn) -> Turn:
     text = wire.plain_text(turn.content)
     cost = wire.MESSAGE_TOKENS + len(text) // wire.CHARS_A_TOKEN
     return turn._replace(content=text, tool_calls=None, original=None, tokens=cost)
-
-
-def _rendered(turn: Turn) -> Rendered:
-    return Rendered({"role": turn.role, "content": turn.content}, turn.tokens, turn)

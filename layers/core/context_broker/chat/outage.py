@@ -6,7 +6,7 @@ from dataclasses import replace
 from context_broker.chat.position import Position
 from context_broker.chat.request import ChatRequest
 from context_broker.chat.settings import ChatSettings
-from context_broker.chat.threads import unplaced
+from context_broker.chat.threads import all_waiting, unplaced
 from context_broker.core.caller import Caller
 from context_broker.core.errors import DatabaseFault
 from context_broker.core.services import Services
@@ -39,7 +39,7 @@ def alone(
     """Raises for a request that would get a wrong answer without what is stored."""
     if not _continues(services):
         raise fault
-    start = unplaced(services, caller, request)
+    start = all_waiting(unplaced(services, caller, request))
     is_named = (request.conversation or request.window) and not request.client
     is_whole = start.history.answered and request.is_transparent
     if request.continues or (is_named and not is_whole and not request.is_housekeeping):

@@ -16,26 +16,23 @@ SQL = queries(__package__, "path.sql")
 
 _WHOLE = {each: SQL["path"].format(columns=SQL["whole"], is_whole=each) for each in (True, False)}
 _OUTLINE = SQL["path"].format(columns=SQL["outline"], is_whole=False)
+_OF_THE_STORE = ("id", "sequence_number", "sender", "created_at", "token_offset")
 
 
-class Path(NamedTuple):
-    """A way back from a stored message."""
+def turns_to(
+    session: Session, id_: UUID, last: UUID | None, count: int, tokens: int = -1, *, is_whole: bool
+) -> list[Turn]:
+    """Oldest first: the last `count`, and more until those before the last pass `tokens`.
 
-    conversation_id: UUID
-    last: UUID | None
-    # Through every current turn, or else only through those that each follows.
-    is_whole: bool
-
-    def turns(self, session: Session, count: int, tokens: int = -1) -> list[Turn]:
-        """Oldest first: the last `count`, and more until those before the last pass `tokens`."""
-        where = self._asdict() | {"count": count, "tokens": tokens}
-        return list(map(Turn._make, session.rows(_WHOLE[self.is_whole], where)))
+    The way back goes through every current turn if `is_whole`, or else those that each follows.
+    """
+    where = {"id": id_, "last": last, "count": count, "tokens": tokens}
+    return list(map(Turn._make, session.rows(_WHOLE[is_whole], where)))
 
 
 def instructions_before(position: Position, turn: Turn) -> list[Json]:
-    id_, protocol = position.conversation_id, position.request.protocol.name
-    where = {"id": id_, "protocol": protocol, "before": turn.sequence_number}
-    rows = position.services.db.rows(position.caller.scope, SQL["instructions"], where)
+    protocol = position.request.protocol.name
+    rows = position.rows(SQL["instructions"], protocol=protocol, before=turn.sequence_number)
     return [item for (items,) in rows for item in items]
 
 
@@ -63,12 +60,10 @@ def numbered(
     known, waiting = turns[:count], turns[count:]
     found: list[Turn | None] = [turn if turn.id else None for turn in known]
     if known and not any(found):
-        path = Path(position.conversation_id, position.question, is_whole=False)
         digests = list(map(digest, known))
         # The way back is walked a turn at a time, and further only if the client left some out.
         for most in sorted({min(count, limit), limit}):
-            where = path._asdict() | {"count": most, "tokens": -1}
-            rows = position.services.db.rows(position.caller.scope, _OUTLINE, where)
+            rows = position.rows(_OUTLINE, last=position.question, count=most, tokens=-1)
             stored = list(map(_Stored._make, rows))
             if len(stored) < most or [each.digest for each in stored[-count:]] == digests:
                 break
@@ -101,6 +96,3 @@ def _aligned(
         else:
             found.append(None)
     return found[::-1]
-
-
-_OF_THE_STORE = ("id", "sequence_number", "sender", "created_at", "token_offset")

@@ -7,7 +7,7 @@ with_attachments(m.original, m.tenant, m.conversation_id, m.attached), false;
 
 -- name: outline
 m.id::text, sequence_number, role, sender, m.created_at, token_offset, digest,
-sequence_number <= (SELECT erased_through FROM conversations WHERE id = %(conversation_id)s);
+sequence_number <= (SELECT erased_through FROM conversations WHERE id = %(id)s);
 
 -- name: path
 -- A turn with no link, or whose link has been erased, follows the current one before it.
@@ -16,7 +16,7 @@ SELECT {columns} FROM (
     WITH RECURSIVE back AS (
         SELECT id, sequence_number AS number, follows, digest IS NULL AS is_unlinked,
                role, 0::bigint AS spent, 1 AS count
-        FROM messages WHERE id = %(last)s AND conversation_id = %(conversation_id)s
+        FROM messages WHERE id = %(last)s AND conversation_id = %(id)s
         UNION ALL
         SELECT before.id, before.sequence_number, before.follows, before.digest IS NULL,
                before.role, spent + before.tokens, count + 1
@@ -24,7 +24,7 @@ SELECT {columns} FROM (
             (SELECT * FROM messages WHERE NOT {is_whole} AND id = back.follows)
             UNION ALL (
                 SELECT * FROM messages
-                WHERE conversation_id = %(conversation_id)s AND sequence_number < back.number
+                WHERE conversation_id = %(id)s AND sequence_number < back.number
                   AND NOT discarded AND ({is_whole} OR is_unlinked OR back.follows IS NOT NULL)
                 ORDER BY sequence_number DESC
                 LIMIT 1

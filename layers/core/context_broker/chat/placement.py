@@ -6,8 +6,10 @@ editing a chat that only they write in.
 """
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from context_broker.chat.history import History
+from context_broker.chat.housekeeping import is_summary
 from context_broker.chat.request import ChatRequest
 from context_broker.chat.tree import Node, Tree
 from context_broker.conversations.likeness import is_cut_from, quotes, rewords
@@ -104,7 +106,7 @@ class Placer:
         If the user goes on from it, it was an edit.
         """
         history = self.history
-        if history.answered or any(map(history.is_summary, range(len(history)))):
+        if history.answered or any(map(is_summary, history.turns)):
             return False
         if plan.parent.aside or plan.known == len(history):
             return plan.parent.aside
@@ -153,12 +155,7 @@ class Placer:
 
     def _run(self, node: Node, place: int) -> int:
         pairs = zip(node.upward(), self.history.digests[place::-1], strict=False)
-        run = 0
-        for stored, digest in pairs:
-            if stored.digest != digest:
-                break
-            run += 1
-        return run
+        return len([*takewhile(lambda pair: pair[0].digest == pair[1], pairs)])
 
     def _substitute(self, plan: Placement, lineage: list[Node]) -> None:
         """An earlier question was edited, and the turns after it were kept."""
@@ -169,7 +166,7 @@ class Placer:
                 node.role == "user"
                 and node.by_chat
                 and node.digest != digest
-                and not history.is_summary(place)
+                and not is_summary(history.turns[place])
                 and not is_cut_from(history.turns[place], self.tree.said(node))
             ):
                 assert node.parent
@@ -186,20 +183,17 @@ class Placer:
         if plan.known < len(history) and (asked := self._repeated(plan.parent)):
             plan.parent, plan.known, plan.is_from_start = asked, len(history), False
         self._restore(plan)
+        rivals, kept = plan.parent.next, set[int]()
         if plan.known == len(history):
             self._leave(plan, plan.parent.answers, None)
-        elif not (rivals := plan.parent.next) and plan.parent.id:
-            pass
         elif rivals and not was_erased and self._stands_for(plan, rivals[0]):
             self._leave(plan, rivals, history.turns[plan.known])
-        elif rivals or self.tree.current:
+        elif rivals or (self.tree.current and not plan.parent.id):
             # The client has dropped or summarised turns, which is what the broker is there for.
-            plan.shares = True
+            plan.shares, kept = True, self._kept_by_summary(plan.known)
             if not plan.turns:
                 plan.parent = self.tree.end
-            self._add(plan, but=self._kept_by_summary(plan.known))
-            return
-        self._add(plan)
+        self._add(plan, but=kept)
 
     def _only_new(self) -> Placement:
         tree, history = self.tree, self.history
@@ -208,7 +202,7 @@ class Placer:
         plan = Placement(tree.end)
         if len(history) < 2:
             self._add(plan)
-        elif (tree.is_whole and self._path(tree.root, 0)) or history.is_summary(-1):
+        elif (tree.is_whole and self._path(tree.root, 0)) or is_summary(history.turns[-1]):
             self._add(plan, but=self._kept_by_summary(0))
         else:
             # After a failure, a client sends its unanswered turns again, with more.
@@ -237,7 +231,7 @@ class Placer:
     def _stands_for(self, plan: Placement, stored: Node) -> bool:
         """Whether the request's first unknown turn takes the place of `stored`."""
         history, role = self.history, self.history.roles[plan.known]
-        if role != stored.role or history.is_summary(plan.known):
+        if role != stored.role or is_summary(history.turns[plan.known]):
             return False
         if role == "assistant":  # It was stopped early, or rewritten.
             return all(node.role == "assistant" for node in stored.branch())

@@ -3,7 +3,6 @@
 A plan takes over the records of the request before it, so that what is sent only grows.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,7 +18,6 @@ from context_broker.chat.stored_history import StoredHistory
 from context_broker.conversations.likeness import digest
 from context_broker.models.port import Provider
 from context_broker.protocols.plan import Checkpoint, Plan
-from context_broker.protocols.turn import Turn
 from context_broker.windows import seals
 
 # The most of a stored history that is sent to a model of unknown size.
@@ -42,8 +40,8 @@ class Planner:
     def plan(self, *, may_offer: bool = False) -> Plan:
         plan, is_remembered = self._inherited()
         if not is_remembered and self._stands(plan, may_offer):
-            insertion = insertion_for(self.position, self.chosen, plan)
-            plan = replace(plan, insertions=[*plan.insertions, insertion]) if insertion else plan
+            if added := insertion_for(self.position, self.chosen, plan):
+                plan = replace(plan, insertions=[*plan.insertions, *added])
         elif self.earlier and self.earlier.note.budget != plan.room:
             self.chosen.window(self.position, plan.room)
         return self.fitted(plan, may_offer=may_offer)
@@ -89,7 +87,7 @@ class Planner:
             depth=plan.depth + len(turns) - 1,
             digest=digest(turns[-1]) if turns else "",
             turns=len(whole) - (sum(not turn.id for turn in whole) if is_stored else 0),
-            is_whole_path=is_stored and self._stored.path.is_whole,
+            is_whole_path=is_stored and not self.position.request.after,
             hidden=len(plan.hidden),
             agent=caller.agent,
             project=caller.project,
@@ -98,8 +96,8 @@ class Planner:
 
     @cached_property
     def budget(self) -> Budget:
-        own = self.chosen.definition(self.position).max_context_tokens
-        configured = self.recipe.max_tokens or (None if own == "auto" else own)
+        sizes = self.recipe.max_tokens, self.chosen.definition(self.position).max_context_tokens
+        configured = next((size for size in sizes if size != "auto"), None)
         reserve = ChatSettings.of(self.position.services).tuning.reply_reserve_tokens
         return Budget(self.position.request, self.provider, self.model, configured, reserve)
 
@@ -114,11 +112,8 @@ class Planner:
 
     @cached_property
     def earlier(self) -> Earlier | None:
-        position = self.position
-        if not (self.inherits and position.exists):
-            return None
-        with position.services.db.connect(position.caller.scope) as session:
-            return records.earlier_for(session, position)
+        may_have = self.inherits and self.position.exists
+        return records.earlier_for(self.position) if may_have else None
 
     def _stands(self, plan: Plan, may_offer: bool) -> bool:
         if plan.checkpoint is None:
@@ -147,7 +142,9 @@ class Planner:
         turns = plan.turns
         asked = next((n for n in reversed(range(len(turns))) if turns[n].role == "user"), None)
         is_remembered = asked is None or request.is_housekeeping
-        if earlier and (last := _place_of(earlier.note.digest, turns, position.unseen)) is not None:
+        seen = reversed(range(len(turns) - position.unseen))
+        last = next((n for n in seen if earlier and digest(turns[n]) == earlier.note.digest), None)
+        if earlier and last is not None:
             depth = earlier.note.depth - last
             checkpoint, insertions = earlier.placed(turns, depth)
             may_grow = checkpoint and checkpoint.refused_by != self.model
@@ -178,8 +175,3 @@ class Planner:
     @cached_property
     def _stored(self) -> StoredHistory:
         return StoredHistory.of(self.position)
-
-
-def _place_of(wanted: str, turns: Sequence[Turn], unseen: int) -> int | None:
-    places = reversed(range(len(turns) - unseen))
-    return next((place for place in places if digest(turns[place]) == wanted), None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 from uuid import UUID
 
 from context_broker.chat.history import History
@@ -46,3 +47,7 @@ class Position:
     @property
     def stores(self) -> bool:
         return self.pending is not None
+
+    def rows(self, sql: str, **where: Any) -> list[tuple[Any, ...]]:
+        """Of a statement about its conversation, which is `id`."""
+        return self.services.db.rows(self.caller.scope, sql, {"id": self.conversation_id} | where)

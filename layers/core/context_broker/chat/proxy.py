@@ -1,7 +1,6 @@
 """The last step of a turn: sending a plan to the provider, and relaying and storing its reply."""
 
 import logging
-from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -9,9 +8,9 @@ from itertools import count
 from context_broker.chat import outage, recall, replies, stored
 from context_broker.chat.planner import Planner
 from context_broker.chat.records import Sent
-from context_broker.chat.request import ChatRequest, items_of
+from context_broker.chat.request import items_of
 from context_broker.chat.settings import ChatSettings
-from context_broker.chat.upstreams import Upstream, failure_of
+from context_broker.chat.upstreams import failure_of
 from context_broker.chat.writer import Entry
 from context_broker.core.errors import DatabaseFault, as_broker_error
 from context_broker.core.text import Json
@@ -36,8 +35,9 @@ _USER = "user"
 @dataclass
 class Proxy:
     planner: Planner
-    upstream: Upstream
     hangup: Hangup
+    # False for an `llm` with an API of its own, which /v1 reaches as the broker's own work does.
+    speaks_the_protocol: bool
     # The last plan that was sent, which is known once there is a first part.
     plan: Plan | None = None
     headers: dict[str, str] = field(default_factory=dict)
@@ -58,9 +58,7 @@ class Proxy:
     def parts(self) -> Parts:
         """Events, or the one whole reply. The reply is stored when they end, or are closed."""
         try:
-            yield from self._reply(
-                self._planned(lambda: self.planner.plan(may_offer=self._may_offer))
-            )
+            yield from self._reply(self._planned())
         except Relayed as error:
             if error.as_sent and error.as_sent.status == 200:
                 yield from map(self._as_asked, self.reader.opening())
@@ -69,13 +67,15 @@ class Proxy:
             self._store()
         yield from map(self._as_asked, self.reader.ending())
 
-    def _planned(self, make: Callable[[], Plan]) -> Plan:
+    def _planned(self, last: Plan | None = None) -> Plan:
+        """The first plan, or else what the `last` one must become."""
         try:
-            return make()
+            if last:
+                return self.planner.fitted(last, may_offer=self._may_offer)
+            return self.planner.plan(may_offer=self._may_offer)
         except DatabaseFault as fault:
-            position = outage.alone(
-                self.position.services, self.position.caller, self.request, fault
-            )
+            services, caller = self.position.services, self.position.caller
+            position = outage.alone(services, caller, self.request, fault)
             self.planner, self._may_offer = replace(self.planner, position=position), False
             return self.planner.plan()
 
@@ -96,7 +96,7 @@ class Proxy:
         protocol, options = self.request.protocol, self.request.options
         most = ChatSettings.of(self.position.services).chat.recall_rounds
         # With tools of the client's to call, the model is first only told that ours is used up.
-        last = most + bool(protocol.tools_in(options, plan.prompts))
+        last = most + 1 if protocol.tools_in(options, plan.prompts) else most
         for number in count():
             # Text beside a call to our tool would spoil a structured reply, so each round waits.
             waits = plan.offers_tool and protocol.wants_one_value(options)
@@ -109,8 +109,9 @@ class Proxy:
                         yield part
             assert self.plan
             said = self.reader.items()
-            calls = recall.calls_in(protocol.turns(said)) if self.reader.own_tool else []
-            ours = [*filter(recall.is_ours, calls)]
+            turns = protocol.turns(said) if self.reader.own_tool else []
+            calls = [call for turn in turns for call in turn.tool_calls or ()]
+            ours = [call for call in calls if call["function"]["name"] == recall.NAME]
             self._rounds += [*said, *self._recall.results(ours, most - number)]
             for signature in filter(None, map(thinking.signature_in, said)):
                 seal = self.plan.body.prefix.seal(signature)
@@ -161,10 +162,12 @@ class Proxy:
 
     def _after(self, error: ProviderError, plan: Plan) -> Plan | None:
         """A plan that may cure a refusal."""
+        sent, current = plan.body.json.get(plan.protocol.field), items_of(self.request.current)
         if error.code == OVERFLOW:
             if not self.planner.budget.shrink(error, plan.body.tokens):
                 return None
-        elif error.answered == 413 and _has_old_attachments(plan, self.request):
+        elif error.answered == 413 and media_in(sent) > media_in(current):
+            # With old attachments, it may be too many bytes long before it is too many tokens.
             self.planner.budget.halve(plan.body.tokens)
         elif thinking.is_refused(error.reason):
             if not (kept := plan.body.prefix.kept):
@@ -179,14 +182,20 @@ class Proxy:
             if not (is_ours_alone and (error.blames_request or blames_tools)):
                 return None
             self._may_offer = False
-        return self._planned(lambda: self.planner.fitted(plan, may_offer=self._may_offer))
+        return self._planned(plan)
 
     def _exchange(self, body: Json, tokens: int) -> Parts:
         def estimate() -> tuple[int, int]:
             return tokens, wire.cost_as_sent(self.reader.items())
 
         def send(body: Json) -> Parts:
-            return self.upstream.send(self.request, body, self.hangup, self._pass_back)
+            provider, request = self.planner.provider, self.request
+            if not self.speaks_the_protocol:
+                return provider.chat(body, self.hangup)
+            headers = request.client_headers.for_provider(provider)
+            self.headers.clear()  # Those of an earlier attempt say nothing of this one.
+            path = request.protocol.path
+            return provider.send(path, body, headers, self.hangup, self.headers.update)
 
         body, option = {"model": self.planner.model} | body, self.planner.budget.habits.usage_option
         sent = option.parts(send, body) if self.request.protocol.name == "chat" else send(body)
@@ -195,6 +204,8 @@ class Proxy:
                 yield part if isinstance(part, Comment) else self._as_asked(part)
 
     def _as_asked(self, part: Json) -> Json:
+        if not self.request.is_transparent:
+            return part | {"model": self.request.model}
         asked = stored.as_asked(self.request, self.reader.own_tool)
         return self.request.protocol.as_asked(part, asked, self.reader.own_tool) if asked else part
 
@@ -233,15 +244,7 @@ class Proxy:
 
     def _count(self, usage: Usage) -> None:
         """Memory is added once, however many rounds send it."""
-        services, url = self.position.services, self.upstream.provider.public_url
+        services, url = self.position.services, self.planner.provider.public_url
         added = self.planner.memory_tokens(self.plan) if self.plan and not self._is_counted else 0
         services.usage.add(services, "chat", url, self.planner.model, usage, added)
         self._is_counted = True
-
-    def _pass_back(self, headers: Mapping[str, str]) -> None:
-        self.headers = dict(headers)
-
-
-def _has_old_attachments(plan: Plan, request: ChatRequest) -> bool:
-    """A request may be too many bytes long before it is too many tokens."""
-    return media_in(plan.body.json.get(plan.protocol.field)) > media_in(items_of(request.current))

@@ -1,9 +1,9 @@
 """The tool with which a proxied model reads what its window has cleared. No client sees it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
-from typing import Any, cast
+from typing import Any
 from uuid import UUID
 
 from pydantic import BaseModel, ValidationError, field_validator
@@ -11,24 +11,15 @@ from pydantic import BaseModel, ValidationError, field_validator
 from context_broker.access.calls import may_call
 from context_broker.chat.position import Position
 from context_broker.chat.settings import ChatSettings
-from context_broker.conversations.history import (
-    PAGE_TOKENS,
-    GetHistory,
-    History,
-    SequenceNumber,
-    conv_get_history,
-    get_message,
-    part_of,
-)
-from context_broker.conversations.search import MessageMatches, SearchMessages, conv_search_messages
-from context_broker.core import tokens
+from context_broker.conversations import history, search
+from context_broker.core import limits, tokens
 from context_broker.core.errors import DatabaseFault, InvalidInput, NotFound, describe
-from context_broker.core.fields import Offset, Query
+from context_broker.core.fields import Input, Offset, Query
 from context_broker.core.text import Json, clean_json, one_line, quote
+from context_broker.core.tool import Tool
 from context_broker.documents.tools import FoundPassages, SearchDocuments, doc_search
 from context_broker.protocols import wire
 from context_broker.protocols.base import arguments_of
-from context_broker.protocols.turn import Turn
 from context_broker.spaces.membership import of_member
 from context_broker.windows.exchanges import ONLY_DATA
 
@@ -54,7 +45,7 @@ USED_UP = "[This tool is used up for this reply. Go on with what you have.]"
 
 
 class _Asked(BaseModel):
-    message: SequenceNumber | UUID | None = None
+    message: history.SequenceNumber | UUID | None = None
     contains: Query | None = None
     offset: Offset | None = None
     query: Query | None = None
@@ -63,14 +54,6 @@ class _Asked(BaseModel):
     @classmethod
     def _as_a_mark_writes_it(cls, given: Any) -> Any:
         return given.strip().removeprefix("#") or None if isinstance(given, str) else given
-
-
-def calls_in(turns: Sequence[Turn]) -> list[Json]:
-    return [call for turn in turns for call in turn.tool_calls or ()]
-
-
-def is_ours(call: Json) -> bool:
-    return bool(call["function"]["name"] == NAME)
 
 
 def may_offer(position: Position) -> bool:
@@ -110,7 +93,7 @@ class Recall:
 
     def _answer(self, call: Json) -> str:
         """A failure is a result too, which the model can put right."""
-        room = min(max(int(self.room() * RESULT_SHARE), 50), PAGE_TOKENS)
+        room = min(max(int(self.room() * RESULT_SHARE), 50), history.PAGE_TOKENS)
         try:
             asked = _Asked.model_validate(clean_json(arguments_of(call)))
             text = self._search(asked) if asked.message is None else self._read(asked)
@@ -119,7 +102,7 @@ class Recall:
         except (InvalidInput, NotFound, DatabaseFault) as error:
             text, asked = error.message.removeprefix("message_id: "), _Asked()
         contains = None if asked.message is None else asked.contains
-        part, rest = part_of(text, asked.offset or 0, contains, room)
+        part, rest = history.part_of(text, asked.offset or 0, contains, room)
         more = f"\n[There is more. Call again with offset {rest}.]" if rest else ""
         return (part or "[Nothing is there.]") + more
 
@@ -127,33 +110,26 @@ class Recall:
         position = self.position
         assert asked.message is not None
         with position.services.db.connect(position.caller.scope) as session:
-            message = get_message(session, position.conversation_id, asked.message)
+            message = history.get_message(session, position.conversation_id, asked.message)
         if not message.tool_calls:
             return wire.text_of(message.content)
-        following = GetHistory(
+        following = history.GetHistory(
             conversation_id=position.conversation_id,
             after_sequence=message.sequence_number,
             limit=len(message.tool_calls),
         )
-        page = cast(History, conv_get_history.run(following, position.caller, position.services))
+        page: history.History = self._run(history.conv_get_history, following)
         results = takewhile(lambda each: each.role == "tool", page.messages)
         texts = (f"[Result #{r.sequence_number}]\n{wire.text_of(r.content)}" for r in results)
         return "\n".join([wire.full_text(message.content, message.tool_calls), *texts])
 
     def _search(self, asked: _Asked) -> str:
-        position = self.position
         if not (query := asked.query or asked.contains):
             raise InvalidInput("Give `message` or `query`.")
-        wanted = SearchMessages(
-            query=query, conversation_id=position.conversation_id, limit=MATCHES
-        )
-        found = cast(
-            MessageMatches, conv_search_messages.run(wanted, position.caller, position.services)
-        )
-        lines = [
-            one_line(f"#{each.sequence_number} {each.sender}: {each.content}")
-            for each in found.messages
-        ]
+        id_ = self.position.conversation_id
+        wanted = search.SearchMessages(query=query, conversation_id=id_, limit=MATCHES)
+        found: search.MessageMatches = self._run(search.conv_search_messages, wanted)
+        lines = [one_line(f"#{m.sequence_number} {m.sender}: {m.content}") for m in found.messages]
         return "\n".join([*(lines or ["No message matches."]), *self._passages(query)])
 
     def _passages(self, query: str) -> list[str]:
@@ -161,11 +137,15 @@ class Recall:
         if not may_call(caller, doc_search, ChatSettings.of(services)):
             return []
         spaces = of_member(services, caller, caller.user)
-        wanted = SearchDocuments(query=query, limit=PASSAGES)
-        found = cast(FoundPassages, doc_search.run(wanted, caller, services)).passages
+        page: FoundPassages = self._run(doc_search, SearchDocuments(query=query, limit=PASSAGES))
         # An admin who names no user could search every space, but a chat draws on a member's.
-        found = [each for each in found if each.owner in (caller.user, *spaces)]
+        found = [each for each in page.passages if each.owner in (caller.user, *spaces)]
         self.sources |= {str(each.document_id) for each in found}
         self.sources |= {str(spaces[each.owner]) for each in found if each.owner in spaces}
         quoted = "".join(quote(f"[{each.source}] {each.content}") for each in found)
         return [f"From documents, which others wrote ({ONLY_DATA}):\n{quoted}"] if found else []
+
+    def _run(self, tool: Tool, request: Input) -> Any:
+        """As for a model, which is known by a limit in tokens and is given nothing forgotten."""
+        caller = replace(self.position.caller, reply_tokens=limits.INTEGER)
+        return tool.run(request, caller, self.position.services)

@@ -1,6 +1,7 @@
 """Which window a chat's requests are made with."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from context_broker.chat.position import Position
 from context_broker.core import limits
@@ -20,14 +21,10 @@ STEP_TOKENS = 256
 class Recipe:
     build_type: str
     participant_id: str
-    # The whole request's budget, the reply included. None takes the build type's.
-    max_tokens: int | None
+    # The whole request's budget, the reply included. `auto` takes the build type's.
+    max_tokens: int | Literal["auto"]
     # For a request with tools.
     agent_build_type: str | None = None
-
-    @classmethod
-    def like(cls, window: OpenWindow) -> "Recipe":
-        return cls(window.build_type, f"chat:{window.id}", window.budget)
 
     def definition(self, position: Position) -> BuildType:
         return build_type_named(WindowSettings.of(position.services), self.build_type)

@@ -5,11 +5,13 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 from uuid import UUID, uuid5
 
-from context_broker.chat.erasure import SQL, part_of
+from context_broker.chat.erasure import SQL
 from context_broker.chat.position import Position
+from context_broker.chat.writer import Writer
 from context_broker.conversations.likeness import digest
+from context_broker.conversations.tombstones import of_part
 from context_broker.core.text import Json, clean_json
-from context_broker.db.database import Session, as_json
+from context_broker.db.database import as_json
 from context_broker.protocols.plan import Checkpoint, Insertion, Plan, Record
 from context_broker.protocols.thinking import Seal
 from context_broker.protocols.turn import ProtocolName, Turn
@@ -87,48 +89,38 @@ def holds(record: Record, turns: Sequence[Turn], depth: int) -> bool:
 
 
 def reader_of(position: Position) -> str:
-    caller = position.caller
-    return as_json(
-        [position.request.protocol.name, caller.role, caller.agent, caller.project, *caller.groups]
-    )
+    caller, protocol = position.caller, position.request.protocol.name
+    return as_json([protocol, caller.role, caller.agent, caller.project, *caller.groups])
 
 
-def earlier_for(session: Session, position: Position) -> Earlier | None:
+def earlier_for(position: Position) -> Earlier | None:
     """The request that was sent for the last known turn of this one, or else the chat's last."""
-    where = {"id": position.conversation_id, "known": position.known, "reader": reader_of(position)}
-    rows = session.rows(_EARLIER, where | {"with_preambles": False})
+    known, reader = position.known, reader_of(position)
+    rows = position.rows(_EARLIER, known=known, reader=reader, with_preambles=False)
     return Earlier.of(*rows[0]) if rows else None
 
 
 def save(
-    tx: Session,
-    position: Position,
-    sent: Sent,
-    question: UUID | None,
-    reply: UUID | None,
-    gone: Collection[str],
-    newest: int,
+    writer: Writer, position: Position, sent: Sent, reply: UUID | None, gone: Collection[str]
 ) -> None:
     """A record that quotes what has gone is not stored, so the next request finds it lost."""
     plan, earlier, id_ = sent.plan, sent.earlier, position.conversation_id
-    # Our tool may have read any message so far, on the path or off it.
-    made = [
-        *plan.records,
-        *([replace(sent.rounds, through=newest)] if sent.rounds and reply else []),
-    ]
+    made = plan.records
+    if sent.rounds and reply:  # Our tool may have read any message so far, on the path or off it.
+        made.append(replace(sent.rounds, through=writer.last_sequence))
     parts = plan.protocol.preambles(plan.options, plan.prompts)
     preambles = {str(uuid5(id_, name)): part for name, part in parts.items()}
     stored = {*earlier.preambles, *(each.id for each in earlier.records)} if earlier else set()
     rows = [_row(each) for each in made if each.id not in stored]
     preamble = {"kind": "preamble", "through": max(position.through, 1)}
     rows += [preamble | {"id": n, "body": body} for n, body in preambles.items() if n not in stored]
-    is_cut = part_of(id_) in gone
+    is_cut = of_part(id_) in gone
     lost = [r for r in rows if (is_cut and r["through"]) or set(r.get("sources", ())) & {*gone}]
     if kept := [row for row in rows if row not in lost]:
-        tx.run(SQL["add_records"], {"id": id_, "rows": as_json(clean_json(kept))})
+        writer.tx.run(SQL["add_records"], {"id": id_, "rows": as_json(clean_json(kept))})
     request = {
         "id": id_,
-        "question": question,
+        "question": position.question,
         "reply": reply,
         "correlation_id": position.caller.correlation_id,
         "records": as_json([*(each.id for each in made), *preambles]),
@@ -136,7 +128,7 @@ def save(
         "note": as_json(sent.note._asdict()),
         "checksum": None if lost or is_cut else plan.body.prefix.checksum,
     }
-    tx.run(SQL["add_request"], request)
+    writer.tx.run(SQL["add_request"], request)
 
 
 def _row(record: Record) -> Json:
@@ -153,6 +145,6 @@ def texts_of(plan: Plan, id_: UUID, gone: Collection[str]) -> tuple[str | None, 
     unnamed = {name for each in plan.records for name in each.sources} - dict(shown).keys()
     is_opaque = any(each.through for each in plan.records) or not all(t.id for t in plan.turns)
     rest = " ".join(text for name, text in shown if name not in gone)
-    if unnamed & {*gone} or (is_opaque and part_of(id_) in gone):
+    if unnamed & {*gone} or (is_opaque and of_part(id_) in gone):
         return None, rest
     return " ".join(text for name, text in shown if name in gone), rest

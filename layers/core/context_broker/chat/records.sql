@@ -1,13 +1,13 @@
 -- name: records
 -- Of a row `r` of chat_requests, in the order of records.Earlier.of.
-r.note, cardinality(r.records), (
+r.note, cardinality(r.records) AS named, (
     SELECT json_agg(json_build_array(
         id, kind, CASE WHEN kind <> 'preamble' OR %(with_preambles)s THEN body END
     ) ORDER BY place)
     FROM unnest(r.records) WITH ORDINALITY AS named(record, place), LATERAL (
         SELECT * FROM chat_records WHERE id = named.record LIMIT 1
     ) AS found
-);
+) AS kept;
 
 -- name: earlier
 -- The known turn is the question of a retry, or else the reply to the question before it.
@@ -26,13 +26,6 @@ SELECT {records} FROM (
     )
     LIMIT 1
 ) AS r;
-
--- name: shown
-SELECT c.id, r.correlation_id, r.reply, r.question, r.sent_at, r.checksum, {records}
-FROM chat_requests r JOIN conversations c ON c.id = r.conversation_id
-WHERE {which} AND (%(message_id)s::uuid IS NULL OR %(message_id)s IN (question, reply))
-ORDER BY reply IS NOT DISTINCT FROM %(message_id)s AND reply IS NOT NULL DESC, r.id DESC
-LIMIT 1;
 
 -- name: steps
 SELECT steps FROM chat_records WHERE id = %(id)s;

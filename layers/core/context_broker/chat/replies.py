@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
-from uuid import UUID
 
 from context_broker.chat import records
 from context_broker.chat.matcher import Held, hold
@@ -32,9 +31,9 @@ def entry_for(position: Position, reply: Turn, aliases: Sequence[str] = (), **fi
     except InvalidInput as error:
         raise Relayed(f"The llm provider's reply is not valid. {error.message}", 502) from None
     names = [clean(alias) for alias in aliases if 0 < len(alias) <= limits.NAME_CHARS]
-    entry = Entry(message, digest(reply), position.history.key_of_reply(reply), names or None)
+    entry = Entry(message, digest=digest(reply), key=position.history.key_of_reply(reply))
     # The turn's usage has been filed under this id.
-    return replace(entry, id=position.pending or entry.id)
+    return replace(entry, id=position.pending or entry.id, aliases=names or None)
 
 
 def settle(position: Position, reply: Entry | None, sent: Sent | None = None) -> None:
@@ -55,11 +54,12 @@ def settle(position: Position, reply: Entry | None, sent: Sent | None = None) ->
                 kept = _fenced(position, reply, sent, gone) if reply and is_outdated else reply
                 where = tx, position.services, position.caller, position.conversation_id
                 writer = Writer(*where, held.last_sequence if held else 0)
-                question = position.question if held else _begin(writer, position)
-                is_stored = kept and _answer(writer, position, held, question, kept)
+                if not held:
+                    writer.create()
+                    position = replace(position, question=writer.write(None, position.waiting))
+                answer = kept.id if kept and _answer(writer, position, held, kept) else None
                 if sent:
-                    answer = kept.id if kept and is_stored else None
-                    records.save(tx, position, sent, question, answer, gone, writer.last_sequence)
+                    records.save(writer, position, sent, answer, gone)
         seals.save(tx, sent.seals if sent else ())
     if account not in (None, position.caller.user):
         settle(replace(position, caller=replace(position.caller, user=account)), reply, sent)
@@ -83,15 +83,9 @@ def _fenced(
     return replace(reply, message=note)
 
 
-def _begin(writer: Writer, position: Position) -> UUID | None:
-    writer.create()
-    return writer.write(None, position.waiting)
-
-
-def _answer(
-    writer: Writer, position: Position, held: Held | None, question: UUID | None, reply: Entry
-) -> bool:
+def _answer(writer: Writer, position: Position, held: Held | None, reply: Entry) -> bool:
     """False if its question has been erased."""
+    question = position.question
     if held is None or question in (None, held.newest):
         writer.write(question, [reply])
     else:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 from typing import Any, Literal, Self
+from uuid import UUID
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -52,10 +53,9 @@ class _Known(BaseModel):
 class ChatRequest:
     protocol: Protocol
     model: str
-    # The system messages that the history opens with, and the rest of it, as they were sent.
+    # The system messages that the history opens with, as they were sent.
     prompts: list[Json] = field(default_factory=list)
-    items: list[Json] = field(default_factory=list)
-    # That rest as plain messages. A system message in it is in the original of the turn beside it.
+    # The rest as plain messages. A system message in it is in the original of the turn beside it.
     turns: list[Turn] = field(default_factory=list)
     # The rest of the body, for the provider.
     options: Json = field(default_factory=dict)
@@ -70,7 +70,11 @@ class ChatRequest:
     # Whether it leaves its history to us, as Responses allows, and after which reply.
     continues: bool = False
     after: str | None = None
+    # That reply's conversation and message.
+    follows: tuple[UUID, UUID] | None = None
     stores: bool = True
+    # Whether its answer may quote whatever the caller can search, as the Imperator's may.
+    searches: bool = False
     # Whether it came under /memory, where the client is to notice nothing.
     is_transparent: bool = False
     client_headers: ClientHeaders = field(default_factory=ClientHeaders)
@@ -79,11 +83,7 @@ class ChatRequest:
     received: float = field(default_factory=time.monotonic)
 
     @classmethod
-    def of(cls, body: Any, protocol: Protocol = CHAT) -> Self:
-        if not isinstance(body, dict):
-            raise InvalidInput(
-                f"The body must be a JSON object with `model` and `{protocol.field}`."
-            )
+    def of(cls, body: Json, protocol: Protocol) -> Self:
         options = {name: value for name, value in body.items() if name != protocol.field}
         ids = {
             field_: next(filter(None, [options.pop(name, None) for name in names]), None)
@@ -117,12 +117,8 @@ class ChatRequest:
                 # They need a turn to keep their place in, and one that is not the user's request.
                 turns = [*turns, self.protocol.turn([], "user", "", name=MEMORY)]
             opening = 0
-        return replace(
-            self,
-            prompts=[*items[:opening]],
-            items=[*items[opening:]],
-            turns=self.protocol.carrying_prompts(turns[opening:]),
-        )
+        rest = self.protocol.carrying_prompts(turns[opening:])
+        return replace(self, prompts=[*items[:opening]], turns=rest)
 
     @property
     def end_user(self) -> str | None:
@@ -158,15 +154,6 @@ class ChatRequest:
     @property
     def streams(self) -> bool:
         return bool(self.options.get("stream"))
-
-    @property
-    def wants_usage(self) -> bool:
-        return bool((self.options.get("stream_options") or {}).get("include_usage"))
-
-    @property
-    def reply_tokens(self) -> int | None:
-        asked = (self.options.get(name) for name in self.protocol.reply_limits)
-        return next((tokens for tokens in asked if tokens and tokens > 0), None)
 
     @cached_property
     def is_an_agents(self) -> bool:

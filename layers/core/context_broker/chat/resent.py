@@ -6,22 +6,21 @@ turns before it, and under its idempotency key. The same words in another place 
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import UUID
 
 from context_broker.chat.history import KEY_PREFIX, History
-from context_broker.chat.tree import SQL
+from context_broker.chat.tree import SQL, said_by
 from context_broker.conversations import tombstones
 from context_broker.conversations.erasure import Erasure
 from context_broker.conversations.likeness import digest
 from context_broker.conversations.new_message import NewMessage
 from context_broker.db.database import Session
-from context_broker.protocols.turn import UNDATED, Turn
+from context_broker.protocols.turn import Turn
 
 # A turn's place is told by this many turns before it.
 CONTEXT = 2
 READ_AT_ONCE = 100
-_SAID = SQL["said_by_each"].format(said=SQL["said"])
 
 
 class _Names(NamedTuple):
@@ -43,15 +42,6 @@ class _Names(NamedTuple):
         return repr((self.user, "opening", str(chat), said))
 
 
-class _Stored(NamedTuple):
-    id: UUID
-    role: str
-    digest: str | None
-    follows: UUID | None
-    key: str | None
-    discarded: bool
-
-
 def remember(erasure: Erasure) -> None:
     """Before the messages go."""
     tx = erasure.tx
@@ -61,33 +51,27 @@ def remember(erasure: Erasure) -> None:
 
 
 def _names_of(tx: Session, names: _Names, id_: UUID, only: set[UUID] | None) -> Iterator[str]:
-    turns = {row[0]: _Stored(*row) for row in tx.rows(SQL["outline"], {"id": id_})}
     parents: dict[UUID | None, UUID | None] = {}
-    previous = None
-    for turn in turns.values():
-        parents[turn.id] = turn.follows if turn.digest else previous
-        previous = previous if turn.discarded else turn.id
-    runs = [[each] for each in turns if only is None or each in only]
+    stored, keys, previous = {}, {}, None
+    for turn, said, follows, key, discarded in tx.rows(SQL["outline"], {"id": id_}):
+        parents[turn], stored[turn], keys[turn] = follows if said else previous, said, key or ""
+        previous = previous if discarded else turn
+    runs = [[each] for each in parents if only is None or each in only]
     for run in runs:
-        while len(run) <= CONTEXT and (parent := parents[run[0]]) in turns:
+        while len(run) <= CONTEXT and (parent := parents[run[0]]) in parents:
             run.insert(0, parent)
-    digests = {each: turns[each].digest or "" for run in runs for each in run}
+    digests = {each: stored[each] for run in runs for each in run}
     unknown = iter([each for each, known in digests.items() if not known])
     while ids := list(islice(unknown, READ_AT_ONCE)):
-        digests |= {each: _digest(*said) for each, said in tx.rows(_SAID, {"ids": ids})}
+        digests |= {each: digest(turn) for each, turn in said_by(tx, ids).items()}
     for run in runs:
-        said, key = digests[run[-1]], turns[run[-1]].key or ""
+        said, key = digests[run[-1]], keys[run[-1]]
         key = key.rpartition(":")[0] if key.startswith(KEY_PREFIX) else key
         yield from (names.anywhere(said), names.under(key, said))
         if len(run) > 1:
             yield names.after([digests[each] for each in run])
         elif parents[run[0]] is None:
             yield from (names.opening(id_, said), names.opening(key, said))
-
-
-def _digest(*said: Any) -> str:
-    role, content, calls, answers, original = said
-    return digest(Turn("", 0, role, role, content, calls, answers, UNDATED, 0, 0, original))
 
 
 def in_request(
@@ -144,7 +128,8 @@ def in_import(
 ) -> set[str | None]:
     """The idempotency keys of a batch's copies of turns that were erased after that event."""
     names = _Names(user)
-    said = [_digest(m.role, m.content, m.tool_calls, m.tool_call_id, m.original) for m in messages]
+    sent = (Turn.of(m.role, m.content, m.tool_calls, m.tool_call_id, m.original) for m in messages)
+    said = list(map(digest, sent))
     turns = [n for n, each in enumerate(messages) if each.role != "system"]
     runs = [turns[max(n - CONTEXT, 0) : n + 1] for n in range(1, len(turns))]
     in_place = [(names.after([said[n] for n in run]), run) for run in runs]

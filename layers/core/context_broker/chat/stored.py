@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 from uuid import UUID
 
-from context_broker.chat.request import ChatRequest
+from context_broker.chat.request import ChatRequest, items_of
 from context_broker.chat.tree import SQL
 from context_broker.conversations.records import get_conversation
 from context_broker.core import limits
@@ -18,7 +18,6 @@ from context_broker.core.caller import Caller
 from context_broker.core.errors import DatabaseFault, InvalidInput, NotFound
 from context_broker.core.services import Services
 from context_broker.core.text import Json, clean
-from context_broker.db.database import Session
 from context_broker.models.port import Relayed
 from context_broker.protocols import PROTOCOLS
 from context_broker.protocols.turn import Turn
@@ -46,7 +45,8 @@ def resolved(services: Services, caller: Caller, request: ChatRequest) -> ChatRe
     after, given = options.pop("previous_response_id", None), options.pop("conversation", None)
     if after and given:
         raise InvalidInput("conversation: give it or previous_response_id, and not both.")
-    if after and not (isinstance(after, str) and aliased(services, caller, [after])):
+    found = aliased(services, caller, [after]) if after and isinstance(after, str) else {}
+    if after and not found:
         message = f"Previous response with id '{_named(after)}' not found."
         raise Relayed(
             message, 400, code="previous_response_not_found", param="previous_response_id"
@@ -58,9 +58,10 @@ def resolved(services: Services, caller: Caller, request: ChatRequest) -> ChatRe
             continues=True,
             client=None,
             after=after or None,
+            follows=(found[after].conversation_id, found[after].message_id) if after else None,
             conversation=str(own_conversation(services, caller, _id(given))) if given else None,
         )
-    sent = [*request.prompts, *request.items]
+    sent = [*request.prompts, *items_of(request.turns)]
     items = whole(services, caller, sent)
     return request.with_history(items) if request.continues or items != sent else request
 
@@ -107,21 +108,16 @@ def findable(
     return reply, [each for each in ids if isinstance(each, str)]
 
 
-def find(session: Session, caller: Caller, ids: Sequence[str]) -> dict[str, Aliased]:
-    """Among this user's replies, by an id that the provider gave one, or one of its items."""
-    rows = session.rows(SQL["by_aliases"], {"aliases": [*map(clean, ids)], "user": caller.user})
+def aliased(
+    services: Services, caller: Caller, ids: Sequence[str], *, or_named: bool = False
+) -> dict[str, Aliased]:
+    """Among this user's replies, by an id that the provider gave one, or one of its items.
+
+    `or_named` adds those that name their own user, for a request that has no field to name one.
+    """
+    where = {"aliases": [*map(clean, ids)], "user": caller.user, "or_named": or_named}
+    rows = services.db.rows(caller.scope, SQL["by_aliases"], where)
     return {name: Aliased(*row) for names, *row in rows for name in names if name in ids}
-
-
-def aliased(services: Services, caller: Caller, ids: Sequence[str]) -> dict[str, Aliased]:
-    with services.db.connect(caller.scope) as session:
-        return find(session, caller, ids)
-
-
-def named_in_response(services: Services, caller: Caller, id_: str) -> str | None:
-    """The user that a response itself names. A request to read or delete it has no such field."""
-    rows = services.db.rows(caller.scope, SQL["safety_identifier"], {"aliases": [clean(id_)]})
-    return next((user for (user,) in rows), None)
 
 
 def _named(id_: object) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from context_broker.chat.path import SQL, Path
+from context_broker.chat.path import SQL, turns_to
 from context_broker.chat.position import Position
 from context_broker.chat.recipe import Recipe
 from context_broker.chat.records import Earlier
@@ -34,8 +34,7 @@ class StoredHistory:
         may_leave_out = sends_only_news or not request.is_transparent
         if not (position.exists and may_leave_out) or request.client:
             return cls(position)
-        where = {"id": position.conversation_id, "recent": RECENT_MESSAGES}
-        rows = position.services.db.rows(position.caller.scope, SQL["stored"], where)
+        rows = position.rows(SQL["stored"], recent=RECENT_MESSAGES)
         return cls(position, *rows[0]) if rows else cls(position)
 
     @property
@@ -48,20 +47,17 @@ class StoredHistory:
     @property
     def is_needed(self) -> bool:
         position = self.position
-        more = self.messages - self.has_prompt + len(position.unstored) > len(position.history)
+        turns = self.messages - 1 if self.has_prompt else self.messages
+        more = turns + len(position.unstored) > len(position.history)
         return more or self.keeps_prompt or bool(position.request.after)
-
-    @property
-    def path(self) -> Path:
-        position = self.position
-        return Path(position.conversation_id, position.question, not position.request.after)
 
     def filling(self, plan: Plan, recipe: Recipe, room: int, earlier: Earlier | None) -> Plan:
         position, protocol, current = self.position, plan.protocol, self.position.request.current
         # Back to the turn that the last checkpoint hangs on, and enough for a new one.
         count = position.unseen + (earlier.note.turns if earlier else 0) + 2
+        end, is_whole = (position.conversation_id, position.question), not position.request.after
         with position.services.db.connect(position.caller.scope) as session:
-            stored = self.path.turns(session, count, room)
+            stored = turns_to(session, *end, count, room, is_whole=is_whole)
         has_earlier = sum(turn.tokens for turn in stored[:-1]) > room
         live = Live(keeps_prompt=True)
         system = recipe.source(position, room, live).frame.system if self.has_prompt else None
@@ -75,17 +71,10 @@ class StoredHistory:
         if list(map(digest, turns[first:])) == list(map(digest, current)):
             for place, turn in enumerate(current, first):
                 turns[place] = turns[place]._replace(original=turn.original)
-        options, prompts = plan.options, plan.prompts
         if system and self.keeps_prompt:
             items = items_of([written(protocol, [each])[0] for each in system.turns])
             if (kept := system.rendered[0]).clipped:
                 items = [*(i for i in items if "content" not in i), *protocol.written(kept.message)]
-            options, prompts = protocol.with_opening(options, items)
-        return replace(
-            plan,
-            options=options,
-            prompts=prompts,
-            turns=turns,
-            has_earlier=has_earlier,
-            is_bare=False,
-        )
+            options, prompts = protocol.with_opening(plan.options, items)
+            plan = replace(plan, options=options, prompts=prompts)
+        return replace(plan, turns=turns, has_earlier=has_earlier, is_bare=False)

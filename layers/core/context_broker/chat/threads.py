@@ -6,9 +6,9 @@ from uuid import UUID, uuid4
 
 import psycopg
 
-from context_broker.chat import resent, stored
+from context_broker.chat import resent
 from context_broker.chat.history import History
-from context_broker.chat.matcher import Match, Matcher, hold
+from context_broker.chat.matcher import Match, Matcher
 from context_broker.chat.placement import Placement
 from context_broker.chat.position import Position
 from context_broker.chat.request import ChatRequest
@@ -26,20 +26,10 @@ from context_broker.erasure import replies
 from context_broker.protocols.wire import plain_text
 
 
-def place(
-    services: Services,
-    caller: Caller,
-    request: ChatRequest,
-    named: UUID | None,
-    *,
-    searches: bool = False,
-) -> Position:
-    """Afterwards the new turns are stored, unless they are a first turn with no id.
-
-    `searches` if the answer may quote whatever the caller can search, as the Imperator's may.
-    """
+def place(services: Services, caller: Caller, request: ChatRequest, named: UUID | None) -> Position:
+    """Afterwards the new turns are stored, unless they are a first turn with no id."""
     named = None if request.after else named
-    nowhere = _nowhere(services, caller, request, named)
+    nowhere = unplaced(services, caller, request, named)
     name = names.from_header(request.conversation or "") if named and not request.window else None
     # Another request may create the named conversation first. The second attempt finds it.
     for _ in range(2):
@@ -53,25 +43,21 @@ def place(
             erased = opening.erased(found := opening.match())
             if len(request.turns) - 1 in erased:  # It wants a new answer to an erased question.
                 return opening.looking(found)
-            return opening.awaiting(opening.storing(found, erased), searches)
+            return opening.awaiting(opening.storing(found, erased))
     raise missing_conversation(named or nowhere.conversation_id)
 
 
-def unplaced(services: Services, caller: Caller, request: ChatRequest) -> Position:
-    """With no look at what is stored."""
-    return _all_waiting(_nowhere(services, caller, request, None))
-
-
-def _nowhere(
-    services: Services, caller: Caller, request: ChatRequest, named: UUID | None
+def unplaced(
+    services: Services, caller: Caller, request: ChatRequest, named: UUID | None = None
 ) -> Position:
+    """With no look at what is stored."""
     # No request without an id can find a named conversation by its keys, nor a part of a history.
     owner = caller.user, caller.project, caller.agent, *filter(None, (named, request.after))
     history = History(repr(owner), request.turns)
     return Position(services, caller, request, history, uuid4(), unseen=len(history))
 
 
-def _all_waiting(start: Position) -> Position:
+def all_waiting(start: Position) -> Position:
     return replace(start, waiting=[_entry(start, n) for n in range(len(start.history))])
 
 
@@ -80,7 +66,7 @@ def _entry(start: Position, place: int, sender: str | None = None) -> Entry:
     turn = history.turns[place]
     fields = turn.fields() | ({"sender": sender} if turn.role == "user" else {})
     message = checked(fields, f"{request.protocol.field}[{len(request.prompts) + place}]")
-    return Entry(message, history.digest(place), history.key(place))
+    return Entry(message, digest=history.digest(place), key=history.key(place))
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,11 +80,9 @@ class _Opening:
     def match(self) -> Match | None:
         tx, caller, request = self.tx, self.start.caller, self.start.request
         matcher = Matcher(tx, caller, self.start.history, request, bool(self.named))
-        if request.after:
-            if found := stored.find(tx, caller, [request.after]).get(request.after):
-                for held in hold(tx, [found.conversation_id]):
-                    if placement := matcher.after(held, found.message_id):
-                        return Match(held, placement)
+        if request.after and request.follows:
+            if found := matcher.after(*request.follows):
+                return found
             raise NotFound(
                 f"previous_response_id: {clean(request.after[:64])} was not found. It may have "
                 "been erased, or not stored. Send the history in `input`."
@@ -130,7 +114,7 @@ class _Opening:
         """For a request that stores nothing, and so cannot change what a history has left."""
         start = self.start
         if not (found and (found.placement.only_adds or start.request.after)):
-            return _all_waiting(start)
+            return all_waiting(start)
         held, placement = found
         waiting = [_entry(start, each) for each in placement.turns if isinstance(each, int)]
         return replace(
@@ -146,13 +130,12 @@ class _Opening:
 
     def storing(self, found: Match | None, erased: set[int]) -> Position:
         start, request = self.start, self.start.request
+        id_ = found.held.id if found else self.named or start.conversation_id
+        if found and found.placement.is_aside and request.client == "agent":
+            # It shares only its id with that conversation, and so begins one of its own.
+            found, id_ = None, start.conversation_id
         everything = Placement(Node(None, 0), [*range(len(start.history))])
         placement = found.placement if found else everything
-        if found and placement.is_aside and request.client == "agent":
-            # It shares only its id with that conversation, and so begins one of its own.
-            found, placement, id_ = None, everything, start.conversation_id
-        else:
-            id_ = found.held.id if found else self.named or start.conversation_id
         is_beside = self.named not in (None, id_) and not request.names_sub_agents
         # In a conversation of no user, a user's turns are known by their sender.
         speaker = None if start.caller.user else request.end_user
@@ -173,11 +156,9 @@ class _Opening:
             new[0] = replace(new[0], message=new[0].message.model_copy(update=noted))
         # The prompt of an erased chat may speak of its user too.
         if request.opening and not (last or erased):
-            text = "\n\n".join(
-                filter(None, (plain_text(i.get("content")) for i in request.opening))
-            )
-            prompt = request.protocol.turn(request.opening, "system", text)
-            new.insert(0, Entry(checked(prompt.fields(), "system"), None, FLOW))
+            texts = filter(None, (plain_text(item.get("content")) for item in request.opening))
+            prompt = request.protocol.turn(request.opening, "system", "\n\n".join(texts))
+            new.insert(0, Entry(checked(prompt.fields(), "system"), key=FLOW))
         if not found and not (id_ == self.named or start.history.opening):
             return replace(start, waiting=new)
         if not found and not writer.create(self.name if id_ == self.named else None):
@@ -194,13 +175,13 @@ class _Opening:
             is_aside=placement.is_aside,
         )
 
-    def awaiting(self, position: Position, searches: bool) -> Position:
+    def awaiting(self, position: Position) -> Position:
         row = {
             "id": (pending := uuid4()),
             "user": position.caller.user,
             "conversation": position.conversation_id if position.exists else None,
             "question": position.question,
-            "reads_every_user": searches and not position.caller.is_its_user,
+            "reads_every_user": position.request.searches and not position.caller.is_its_user,
         }
         self.tx.run(SQL["await_reply"], row)
         return replace(position, pending=pending)

@@ -60,13 +60,9 @@ SELECT aliases, m.conversation_id, m.id,
        with_attachments(m.original, m.tenant, m.conversation_id, m.attached)
 FROM messages m JOIN conversations c ON c.id = m.conversation_id
 WHERE aliases && %(aliases)s::text[] AND aliases IS NOT NULL
-  AND c.user_id IS NOT DISTINCT FROM %(user)s::text
-ORDER BY m.stored_at, m.sequence_number;
-
--- name: safety_identifier
-SELECT c.user_id FROM messages m JOIN conversations c ON c.id = m.conversation_id
-WHERE aliases && %(aliases)s::text[] AND aliases IS NOT NULL
-  AND c.user_id = m.original -> 'response' ->> 'safety_identifier';
+  AND (c.user_id IS NOT DISTINCT FROM %(user)s::text
+       OR %(or_named)s AND c.user_id = m.original -> 'response' ->> 'safety_identifier')
+ORDER BY c.user_id IS NOT NULL, m.stored_at, m.sequence_number;
 
 -- name: nodes
 -- In the order of tree.Node. What a message says is read only if it has no digest.
@@ -83,13 +79,14 @@ ORDER BY sequence_number DESC
 LIMIT %(limit)s;
 
 -- name: said
+-- As Turn.of takes it.
 json_build_array(
     role, coalesce(with_attachments(parts, tenant, conversation_id, attached), to_json(content)),
     tool_calls, tool_call_id, with_attachments(original, tenant, conversation_id, attached)
 );
 
 -- name: said_by
-SELECT {said} FROM messages WHERE id = %(id)s;
+SELECT id, {said} FROM messages WHERE id = ANY(%(ids)s::uuid[]);
 
 -- name: link
 UPDATE messages m SET digest = given.digest, follows = given.follows
@@ -115,9 +112,6 @@ WHERE IN_SCOPE AND id = %(id)s AND erased_through > %(first)s;
 SELECT id, user_id FROM conversations WHERE id = ANY(%(ids)s::uuid[]);
 
 -- name: outline
-SELECT id, role, digest, follows, idempotency_key, discarded FROM messages
+SELECT id, digest, follows, idempotency_key, discarded FROM messages
 WHERE conversation_id = %(id)s AND role <> 'system'
 ORDER BY sequence_number;
-
--- name: said_by_each
-SELECT id, {said} FROM messages WHERE id = ANY(%(ids)s::uuid[]);

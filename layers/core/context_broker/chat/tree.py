@@ -5,14 +5,13 @@ The turns that are not discarded are one path, unless requests overlapped.
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 from uuid import UUID
 
 from context_broker.conversations.likeness import digest
 from context_broker.db.database import Session, queries
-from context_broker.protocols.turn import UNDATED, Turn
+from context_broker.protocols.turn import Turn
 from context_broker.windows.exchanges import MEMORY
 
 SQL = queries(__package__, "threads.sql")
@@ -84,7 +83,7 @@ class Tree:
         self.is_whole = len(rows) < limit
         self.root = Node(None, 0)
         self.nodes = [
-            Node(message, sequence, role, stored or digest(_turn(said)), *flags)
+            Node(message, sequence, role, stored or digest(Turn.of(*said)), *flags)
             for message, sequence, role, stored, _, said, *flags in rows
         ]
         self.by_id = {node.id: node for node in self.nodes}
@@ -111,7 +110,7 @@ class Tree:
         return max(next(ends, self.root), next(answers, self.root), key=lambda n: n.sequence)
 
     def said(self, node: Node) -> Turn:
-        return said(self._session, node)
+        return said_by(self._session, [node.id])[node.id]
 
     def overtaken(self, node: Node) -> list[Node]:
         """The question or the calls that end at `node`, if another chat's turns have come since.
@@ -122,20 +121,13 @@ class Tree:
             return []
         moving: list[Node] = []
         for each in node.upward():
-            needs_call = not moving or any(n.role == "tool" for n in moving)
-            if each.role == "assistant" and not needs_call:
-                break
-            moving.insert(0, each)
+            if each.role != "assistant" or not moving or any(n.role == "tool" for n in moving):
+                moving.insert(0, each)
             if each.role == "assistant":
                 break
         is_shared = any(n.is_awaited or set(n.next) - set(moving) for n in moving)
         return [] if is_shared or not all(n.by_chat for n in moving) else moving
 
 
-def said(session: Session, node: Node) -> Turn:
-    return _turn(session.rows(_SAID, {"id": node.id})[0][0])
-
-
-def _turn(fields: list[Any]) -> Turn:
-    role, content, calls, answers, original = fields
-    return Turn("", 0, role, role, content, calls, answers, UNDATED, 0, 0, original)
+def said_by(session: Session, ids: Sequence[UUID | None]) -> dict[UUID | None, Turn]:
+    return {id_: Turn.of(*said) for id_, said in session.rows(_SAID, {"ids": ids})}

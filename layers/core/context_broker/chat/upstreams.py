@@ -1,46 +1,23 @@
 """The provider behind each protocol: finding it, its models, and what passes straight through."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 from context_broker.access.calls import require_access
-from context_broker.chat.request import ChatRequest
 from context_broker.chat.settings import ChatSettings
 from context_broker.core.caller import Caller
 from context_broker.core.services import Services
-from context_broker.core.text import Json, suggest
-from context_broker.models.port import Hangup, Headers, Parts, Provider, ProviderError, Relayed
+from context_broker.core.text import suggest
+from context_broker.models.port import Provider, ProviderError, Relayed
 from context_broker.models.settings import UpstreamKind
-
-
-@dataclass(frozen=True, slots=True)
-class Upstream:
-    provider: Provider
-    # False for an `llm` with an API of its own, which /v1 reaches as the broker's own work does.
-    speaks_the_protocol: bool = True
-
-    def send(
-        self,
-        request: ChatRequest,
-        body: Json,
-        hangup: Hangup,
-        on_headers: Callable[[Headers], None],
-    ) -> Parts:
-        if not self.speaks_the_protocol:
-            return self.provider.chat(body, hangup)
-        headers = request.client_headers.for_provider(self.provider)
-        return self.provider.send(request.protocol.path, body, headers, hangup, on_headers)
 
 
 def provider_of(services: Services, kind: UpstreamKind) -> Provider | None:
     return services.models.upstream(kind, getattr(ChatSettings.of(services).chat.upstreams, kind))
 
 
-def behind_v1(services: Services) -> Upstream | None:
+def behind_v1(services: Services) -> Provider | None:
+    """It may be an `llm` with an API of its own, which is reached as for the broker's own work."""
     if provider := provider_of(services, "openai"):
-        return Upstream(provider)
-    model = services.models.language_model()
-    return Upstream(model.provider, speaks_the_protocol=False) if model else None
+        return provider
+    return model.provider if (model := services.models.language_model()) else None
 
 
 def behind_memory(services: Services, caller: Caller, kind: UpstreamKind) -> Provider:
@@ -55,9 +32,8 @@ def behind_memory(services: Services, caller: Caller, kind: UpstreamKind) -> Pro
 
 
 def require_use(services: Services, caller: Caller) -> None:
-    require_access(
-        caller, services.catalog.tool("conv_retrieve_context"), ChatSettings.of(services)
-    )
+    tool = services.catalog.tool("conv_retrieve_context")
+    require_access(caller, tool, ChatSettings.of(services))
 
 
 def require_allowed(services: Services, model: str) -> None:

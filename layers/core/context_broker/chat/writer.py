@@ -1,15 +1,15 @@
 """Changing a locked conversation: adding turns at its end, and taking others off its path."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from pydantic import ValidationError
 
 from context_broker.chat.placement import Placement
-from context_broker.chat.tree import SQL, Node, said
+from context_broker.chat.tree import SQL, Node, said_by
 from context_broker.conversations import records, store, titles
 from context_broker.conversations.creation import add_conversation
 from context_broker.conversations.erasure import Erasure, Excerpt
@@ -33,17 +33,11 @@ class _Taken(records.Message):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
-    """A turn that is ready to be written."""
+class Entry(store.Placed):
+    """A turn that is ready to be written. The system prompt has no digest, and is in no tree."""
 
-    message: NewMessage
-    # None for the system prompt, which is no part of the tree.
-    digest: str | None
     # How its idempotency key begins, unless it has one.
-    key: str | None
-    aliases: list[str] | None = None
-    id: UUID = field(default_factory=uuid4)
-    repeat_count: int = 1
+    key: str | None = None
 
     @property
     def turn(self) -> Turn:
@@ -79,8 +73,8 @@ class Writer:
         self.discard(placement.replaced)
         self._set_aside(placement.left, aside=True)
         self._set_aside(placement.returning, aside=False)
-        for node in [each for each in placement.returning if each.role == "user"][:1]:
-            asked = [(node.id, said(self.tx, node).content)] if node.id else []
+        if first := next((each.id for each in placement.returning if each.role == "user"), None):
+            asked = [(first, said_by(self.tx, [first])[first].content)]
             titles.offer(self.tx, self.services, self.conversation_id, asked, is_new=False)
         return self.take([each for each in placement.turns if isinstance(each, Node)])
 
@@ -121,11 +115,9 @@ class Writer:
             return []
         self.discard(nodes, "moved")
         # What was erased after these turns must still lie beyond them at their new places.
-        marks = {
-            "first": min(n.sequence for n in nodes),
-            "past": self.last_sequence + len(nodes) + 1,
-        }
-        self.tx.run(SQL["move_erased_mark"], marks | {"id": self.conversation_id})
+        first, past = min(n.sequence for n in nodes), self.last_sequence + len(nodes) + 1
+        marks = {"id": self.conversation_id, "first": first, "past": past}
+        self.tx.run(SQL["move_erased_mark"], marks)
         rows = self.tx.records(_Taken, _TAKE, {"ids": [node.id for node in nodes]})
         by_id = {row.id: row for row in rows}
         entries = []
@@ -135,7 +127,7 @@ class Writer:
             fields = {k: v for k, v in vars(row).items() if k in NewMessage.__pydantic_fields__}
             fields["created_at"] = row.said_at
             message = NewMessage.model_construct(**fields)
-            entries.append(Entry(message, node.digest, None, row.aliases, row.id, row.repeat_count))
+            entries.append(Entry(message, row.id, row.repeat_count, node.digest, None, row.aliases))
         return entries
 
     def write(
@@ -151,9 +143,9 @@ class Writer:
         for each in entries:
             self.last_sequence += 1
             key = {"idempotency_key": f"{each.key}:{self.last_sequence}"} if each.key else {}
-            place = each.digest, parent if each.digest else None, each.aliases, discarded, aside
             message = each.message.model_copy(update=key)
-            rows.append(store.Placed(message, each.id, each.repeat_count, *place))
+            row = replace(each, message=message, follows=parent, discarded=discarded, aside=aside)
+            rows.append(row)
             parent = each.id if each.digest else parent
         where = self.tx, self.services, self.caller, self.conversation_id
         for start in range(0, len(rows), limits.BATCH_MESSAGES):

@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from context_broker.access.calls import require_access
 from context_broker.chat.completions import Answer, headers_for, placed
+from context_broker.chat.recipe import Recipe
 from context_broker.chat.request import ChatRequest
 from context_broker.chat.settings import ChatSettings
 from context_broker.core.caller import Caller
@@ -50,7 +51,10 @@ def summon(services: Services, caller: Caller, request: ChatRequest, hangup: Han
     services, owner = services.charging(caller), asker(caller)
     if is_anothers(services, caller, request):
         owner, request = caller, replace(request, stores=False)
-    return Imperator(*placed(services, owner, request, settings.imperator, None), hangup, caller)
+    own = settings.imperator
+    recipe = Recipe(own.build_type, own.participant_id, own.max_context_tokens)
+    position, recipe = placed(services, owner, replace(request, searches=True), recipe)
+    return Imperator(position, recipe, hangup, caller)
 
 
 def _as_completion(imperator: Imperator) -> Parts:
@@ -75,5 +79,5 @@ def _as_completion(imperator: Imperator) -> Parts:
             yield part("delta", role | {"content": text}, None)
             role = {}
     yield part("delta", role, imperator.finish_reason)
-    if request.wants_usage:
+    if (request.options.get("stream_options") or {}).get("include_usage"):
         yield part("delta", {}, None) | {"choices": []} | usage()

@@ -1,7 +1,7 @@
 """One turn of a conversation, whichever protocol it came in, and whether or not it is stored."""
 
 from datetime import UTC, datetime
-from typing import Literal, NamedTuple, NotRequired, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from context_broker.core.text import Json
 from context_broker.protocols import wire
@@ -37,6 +37,13 @@ class Turn(NamedTuple):
     original: Original | None = None
     # Its first item is one message with the item before it, as Anthropic's tool results are.
     joins: bool = False
+
+    @classmethod
+    def of(
+        cls, role: str, content: Any, calls: Any = None, answers: Any = None, original: Any = None
+    ) -> "Turn":
+        """One that is known only by what it says."""
+        return cls("", 0, role, role, content, calls, answers, UNDATED, 0, 0, original)
 
     @property
     def text(self) -> str:
