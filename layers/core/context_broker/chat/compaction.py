@@ -6,10 +6,10 @@ from itertools import takewhile
 
 from context_broker.chat import memory, path, recall
 from context_broker.chat.erasure import SQL
-from context_broker.chat.position import Position
 from context_broker.chat.recipe import KEPT_SHARE, Recipe
 from context_broker.chat.request import items_of
 from context_broker.chat.settings import ChatSettings
+from context_broker.chat.threads import Position
 from context_broker.chat.writer import checked
 from context_broker.conversations.likeness import digest
 from context_broker.core import limits
@@ -21,6 +21,7 @@ from context_broker.protocols.plan import Checkpoint, Plan
 from context_broker.protocols.turn import Turn
 from context_broker.windows.exchanges import Rendered, as_shown
 from context_broker.windows.packer import Window, pack
+from context_broker.windows.registry import history_named
 from context_broker.windows.retrieval import draft_of, record_read
 from context_broker.windows.source import Live, Source
 
@@ -32,10 +33,8 @@ FULLEST_SHARE = 0.8
 LASTING_SHARE = 0.3
 
 
-def compacted(
-    position: Position, recipe: Recipe, plan: Plan, room: int, *, may_offer: bool
-) -> Plan:
-    protocol, request = plan.protocol, position.request
+def compacted(recipe: Recipe, plan: Plan, room: int, *, may_offer: bool) -> Plan:
+    protocol, position, request = plan.protocol, recipe.position, recipe.position.request
     turns = _stored_forms(position, plan)
     beside = protocol.fixed_cost(plan.options, plan.prompts) + measures.cost_of_items(plan.hidden)
     tool = protocol.schema_cost({"tools": [protocol.tool(**recall.TOOL)]})
@@ -47,7 +46,9 @@ def compacted(
     kept, fullest = (
         min(in_hand + int((most - in_hand) * s), most) for s in (KEPT_SHARE, FULLEST_SHARE)
     )
-    budget = most if request.is_an_agents and recipe.leaves_room(position) else kept
+    # A history that logs its steps leaves room to grow by itself, once it has to compact.
+    leaves_room = request.is_an_agents and history_named(recipe.definition.history).logs_steps
+    budget = most if leaves_room else kept
     brought = [turn for turn in turns if turn]
     through = 0 if position.is_aside or not brought else brought[0].sequence_number - 1
     ceiling = ChatSettings.of(position.services).chat.max_memory_tokens
@@ -56,7 +57,7 @@ def compacted(
     if plan.checkpoint and not steps:  # A stored one is read without them.
         steps = next((each for (each,) in position.rows(SQL["steps"], id=plan.checkpoint.id)), None)
     for _ in range(FITTINGS):
-        source = recipe.source(position, room, live, budget)
+        source = recipe.source(room, live, budget)
         source.saved = {"steps": steps}
         window = pack(source.frame, draft_of(source))
         made = _Freezing(position, plan, turns, source, window).plan(room, may_offer)
@@ -109,10 +110,9 @@ class _Freezing:
         lasting = self._lasting(first, room)
         # Before the first reply, which is the one place where every protocol takes them.
         place = sum(1 for _ in takewhile(lambda item: item.get("role") == "user", items))
-        missing = [item for item in lasting if item not in items]
         joins = any(piece.joins for piece in pieces[start : start + 1])
         place = 0 if joins and place == len(items) and protocol.prompt_field != "system" else place
-        items[place:place] = missing
+        items[place:place] = [item for item in lasting if item not in items]
 
         quoted, sources = memory.quoted_in(each for each in window.fillings if each not in late)
         held = (each for each in rendered[:start] if each.turn and not each.clipped)

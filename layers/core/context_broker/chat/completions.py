@@ -8,12 +8,10 @@ from context_broker.access.calls import may_call
 from context_broker.chat import outage, stored, upstreams
 from context_broker.chat.client_headers import UNUSED_KEY
 from context_broker.chat.planner import Planner
-from context_broker.chat.position import Position
 from context_broker.chat.proxy import Proxy
-from context_broker.chat.recipe import Recipe
 from context_broker.chat.request import ChatRequest, items_of
-from context_broker.chat.settings import ChatSettings
-from context_broker.chat.threads import place
+from context_broker.chat.settings import ChatSettings, WindowChoice
+from context_broker.chat.threads import Position, place
 from context_broker.conversations.names import conversation_named, stands_for
 from context_broker.core.caller import Caller
 from context_broker.core.errors import DatabaseFault, InvalidInput
@@ -58,13 +56,12 @@ def answer(services: Services, caller: Caller, request: ChatRequest, hangup: Han
             request = stored.resolved(services, caller, request)
         except DatabaseFault:
             raise DatabaseFault(outage.NEEDS_HISTORY) from None
-    chat = ChatSettings.of(services).chat
-    recipe = Recipe(chat.build_type, chat.participant_id, chat.max_context_tokens, chat.for_agents)
+    choice: WindowChoice = ChatSettings.of(services).chat
     try:
-        position, recipe = placed(services, caller, request, recipe)
+        position, choice = placed(services, caller, request, choice)
     except DatabaseFault as fault:
         position = outage.alone(services, caller, request, fault)
-    proxy = Proxy(Planner(position, recipe, provider, model), hangup, speaks_the_protocol=speaks)
+    proxy = Proxy(Planner(position, choice, provider, model), hangup, speaks_the_protocol=speaks)
     if request.client_headers.has_unused_key(provider):
         proxy.warnings.append(UNUSED_KEY)
 
@@ -91,22 +88,24 @@ def _serving(services: Services, model: str) -> Provider:
 
 
 def placed(
-    services: Services, caller: Caller, request: ChatRequest, recipe: Recipe
-) -> tuple[Position, Recipe]:
-    """A request that names a window is made like that one, and not by `recipe`."""
+    services: Services, caller: Caller, request: ChatRequest, choice: WindowChoice
+) -> tuple[Position, WindowChoice]:
+    """A request that names a window is made like that one, and not by `choice`."""
     named = conversation_named(request.conversation, caller) if request.conversation else None
     if request.window:
         window = open_window(services, caller, conversation_named(request.window, caller))
         given = request.conversation
         if given and not stands_for(services, caller, given, window.conversation_id):
             raise InvalidInput("context_window_id: it is on another conversation. Give only one.")
-        named = window.conversation_id
-        recipe = Recipe(window.build_type, f"chat:{window.id}", window.budget)
+        named, own = window.conversation_id, f"chat:{window.id}"
+        choice = WindowChoice(
+            build_type=window.build_type, participant_id=own, max_context_tokens=window.budget
+        )
     if request.stores and not may_store(services, caller):
         request = replace(request, stores=False)
     position = place(services, caller, request, named)
     turn = {"conversation_id": position.conversation_id, "message_id": position.pending}
-    return replace(position, services=services.charging(caller, **turn)), recipe
+    return replace(position, services=services.charging(caller, **turn)), choice
 
 
 def headers_for(

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from context_broker.chat import path, recall
-from context_broker.chat.position import Position
 from context_broker.chat.recipe import KEPT_SHARE, Recipe
 from context_broker.chat.settings import ChatSettings
 from context_broker.conversations.likeness import digest
@@ -24,9 +23,9 @@ from context_broker.windows.source import Live
 _HOMES = ("conversation_id", "document_id", "space_id")
 
 
-def insertion_for(position: Position, recipe: Recipe, plan: Plan) -> list[Insertion]:
+def insertion_for(recipe: Recipe, plan: Plan) -> list[Insertion]:
     """For the user's newest turn, if there is anything to add."""
-    room = plan.room
+    position, room = recipe.position, plan.room
     asked = max(place for place, turn in enumerate(plan.turns) if turn.role == "user")
     sent = plan.turns[plan.first_whole :]
     turns = [_as_text(turn) for turn in path.numbered(position, sent, 4 * len(sent)) if turn]
@@ -40,12 +39,12 @@ def insertion_for(position: Position, recipe: Recipe, plan: Plan) -> list[Insert
         through=0 if position.is_aside else turns[0].sequence_number - 1,
         memory_tokens=ceiling,
     )
-    source = recipe.source(position, room, live, budget)
+    source = recipe.source(room, live, budget)
     plain = (Rendered({"role": t.role, "content": t.content}, t.tokens, t) for t in turns)
     history = Draft([Exchange([t], [each], 0) for t, each in zip(turns, plain, strict=True)])
     had = _had(plan)
     builders = (e for e in layers_of(source) if e.is_offered() and not e.follows_compaction)
-    shares = {each: int(each.share * source.room) for each in builders}
+    shares = {each: int(source.build_type.layers[each.name] * source.room) for each in builders}
     layers = [_news(each, history, had) for each in shares]
     record_read(source, peek=True)
 
@@ -55,7 +54,7 @@ def insertion_for(position: Position, recipe: Recipe, plan: Plan) -> list[Insert
     fillings = fill(layers, allowances(source, shares, layers), most, had, source.encoding)
     through = 0
     if (checkpoint := plan.checkpoint) and not any(i.memory and i.through for i in plan.insertions):
-        summaries = _late_summaries(position, recipe, checkpoint, room)
+        summaries = _late_summaries(recipe, checkpoint, room)
         spare = ceiling - sum(each.tokens for each in fillings)
         fillings[:0] = fill(summaries, [spare] * len(summaries), spare, had, source.encoding)
         through = checkpoint.through if summaries else 0
@@ -103,14 +102,12 @@ def _had(plan: Plan) -> dict[str, str | None]:
     return had
 
 
-def _late_summaries(
-    position: Position, recipe: Recipe, checkpoint: Checkpoint, room: int
-) -> list[Layer]:
+def _late_summaries(recipe: Recipe, checkpoint: Checkpoint, room: int) -> list[Layer]:
     """Those that were not ready for a checkpoint go with a later turn, and leave it as it is."""
     if not checkpoint.is_behind:
         return []
     live = Live(through=checkpoint.through)
-    source = recipe.source(position, room, live, int(room * KEPT_SHARE))
+    source = recipe.source(room, live, int(room * KEPT_SHARE))
     draft = history_named(source.build_type.history).fit(source, source.history_tokens)
     summaries = [each for each in draft.layers if all(item.ids for item in each.items)]
     return [] if source.wants_assembly else summaries

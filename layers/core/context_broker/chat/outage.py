@@ -3,10 +3,9 @@
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 
-from context_broker.chat.position import Position
 from context_broker.chat.request import ChatRequest
 from context_broker.chat.settings import ChatSettings
-from context_broker.chat.threads import all_waiting, unplaced
+from context_broker.chat.threads import Position, all_waiting, unplaced
 from context_broker.core.caller import Caller
 from context_broker.core.errors import DatabaseFault
 from context_broker.core.services import Services

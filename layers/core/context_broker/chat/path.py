@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 from uuid import UUID
 
-from context_broker.chat.position import Position
+from context_broker.chat.threads import Position
 from context_broker.chat.tree import MOST_TURNS
 from context_broker.conversations.likeness import digest
 from context_broker.core.text import Json

@@ -9,8 +9,8 @@ from uuid import UUID
 from pydantic import BaseModel, ValidationError, field_validator
 
 from context_broker.access.calls import may_call
-from context_broker.chat.position import Position
 from context_broker.chat.settings import ChatSettings
+from context_broker.chat.threads import Position
 from context_broker.conversations import history, search
 from context_broker.core import limits, tokens
 from context_broker.core.errors import DatabaseFault, InvalidInput, NotFound, describe

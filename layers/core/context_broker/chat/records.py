@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from uuid import UUID, uuid5
 
 from context_broker.chat.erasure import SQL
-from context_broker.chat.position import Position
+from context_broker.chat.threads import Position
 from context_broker.chat.writer import Writer
 from context_broker.conversations.likeness import digest
 from context_broker.conversations.tombstones import of_part
@@ -52,8 +52,7 @@ class Earlier(NamedTuple):
     has_lost: bool
 
     @classmethod
-    def of(cls, note: Json, named: int, rows: Sequence[Sequence[Any]] | None) -> "Earlier":
-        rows = rows or ()
+    def of(cls, note: Json, named: int, rows: Sequence[Sequence[Any]]) -> "Earlier":
         records = [_KINDS[kind](**body) for _, kind, body in rows if kind in _KINDS]
         preambles = {id_: body for id_, kind, body in rows if kind not in _KINDS}
         return cls(Note(**note), records, preambles, len(rows) < named)

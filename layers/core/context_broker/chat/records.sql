@@ -1,9 +1,9 @@
 -- name: records
 -- Of a row `r` of chat_requests, in the order of records.Earlier.of.
 r.note, cardinality(r.records) AS named, (
-    SELECT json_agg(json_build_array(
+    SELECT coalesce(json_agg(json_build_array(
         id, kind, CASE WHEN kind <> 'preamble' OR %(with_preambles)s THEN body END
-    ) ORDER BY place)
+    ) ORDER BY place), '[]')
     FROM unnest(r.records) WITH ORDINALITY AS named(record, place), LATERAL (
         SELECT * FROM chat_records WHERE id = named.record LIMIT 1
     ) AS found

@@ -6,8 +6,8 @@ from typing import Any
 
 from context_broker.chat import records
 from context_broker.chat.matcher import Held, hold
-from context_broker.chat.position import Position
 from context_broker.chat.records import Sent
+from context_broker.chat.threads import Position
 from context_broker.chat.tree import SQL, Tree
 from context_broker.chat.writer import Entry, Writer, checked
 from context_broker.conversations.likeness import digest

@@ -16,6 +16,10 @@ class WindowChoice(Input):
     max_context_tokens: Budget | Literal["auto"] = "auto"
     participant_id: Name = "chat"
 
+    @property
+    def for_agents(self) -> str:
+        return self.build_type
+
 
 class Chat(WindowChoice):
     models: list[Name] | None = None

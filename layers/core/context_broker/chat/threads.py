@@ -1,7 +1,9 @@
 """The first step of a turn: placing a request, and storing its new turns under the same lock."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 from uuid import UUID, uuid4
 
 import psycopg
@@ -10,7 +12,6 @@ from context_broker.chat import resent
 from context_broker.chat.history import History
 from context_broker.chat.matcher import Match, Matcher
 from context_broker.chat.placement import Placement
-from context_broker.chat.position import Position
 from context_broker.chat.request import ChatRequest
 from context_broker.chat.tree import SQL, Node
 from context_broker.chat.writer import FLOW, Entry, Writer, checked
@@ -24,6 +25,49 @@ from context_broker.core.text import clean
 from context_broker.db.database import Session
 from context_broker.erasure import replies
 from context_broker.protocols.wire import plain_text
+from context_broker.search.corpus import Vectors
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """Where a request stands: its conversation, its branch, and which of its turns are new."""
+
+    services: Services
+    caller: Caller
+    request: ChatRequest
+    history: History
+    conversation_id: UUID
+    # False for a first turn until it is answered, and for a request that matches nothing.
+    exists: bool = False
+    # The last stored message of its history, and that one's number.
+    question: UUID | None = None
+    through: int = 0
+    # The last message that was stored before it came, and how many of its turns follow that.
+    known: UUID | None = None
+    unseen: int = 0
+    # The last turns, if they are not stored: they wait for their answer, or are never to be.
+    waiting: Sequence[Entry] = ()
+    # It is off its conversation's path, as a side request is.
+    is_aside: bool = False
+    # Its row among the replies that are on their way. None if it stores nothing.
+    pending: UUID | None = None
+    # The database could not be had, so the request is all that there is.
+    is_alone: bool = False
+    # A turn that is compacted searches again, and embeds its question only once.
+    query_vectors: Vectors = field(default_factory=dict)
+
+    @property
+    def unstored(self) -> list[Entry]:
+        """Those that wait, but for a system prompt."""
+        return [each for each in self.waiting if each.digest]
+
+    @property
+    def stores(self) -> bool:
+        return self.pending is not None
+
+    def rows(self, sql: str, **where: Any) -> list[tuple[Any, ...]]:
+        """Of a statement about its conversation, which is `id`."""
+        return self.services.db.rows(self.caller.scope, sql, {"id": self.conversation_id} | where)
 
 
 def place(services: Services, caller: Caller, request: ChatRequest, named: UUID | None) -> Position:
@@ -117,16 +161,8 @@ class _Opening:
             return all_waiting(start)
         held, placement = found
         waiting = [_entry(start, each) for each in placement.turns if isinstance(each, int)]
-        return replace(
-            start,
-            conversation_id=held.id,
-            exists=True,
-            question=placement.last.id,
-            through=placement.last.sequence,
-            known=placement.last.id,
-            unseen=len(waiting),
-            waiting=waiting,
-        )
+        position, last = self._within(held.id, placement), placement.last
+        return replace(position, question=last.id, through=last.sequence, waiting=waiting)
 
     def storing(self, found: Match | None, erased: set[int]) -> Position:
         start, request = self.start, self.start.request
@@ -164,16 +200,13 @@ class _Opening:
         if not found and not writer.create(self.name if id_ == self.named else None):
             raise psycopg.Rollback
         question = writer.write(placement.parent.id, new, aside=placement.is_aside)
-        return replace(
-            start,
-            conversation_id=id_,
-            exists=True,
-            question=question,
-            through=writer.last_sequence if new else placement.parent.sequence,
-            known=placement.last.id,
-            unseen=sum(isinstance(each, int) for each in placement.turns),
-            is_aside=placement.is_aside,
-        )
+        through = writer.last_sequence if new else placement.parent.sequence
+        position = self._within(id_, placement)
+        return replace(position, question=question, through=through, is_aside=placement.is_aside)
+
+    def _within(self, id_: UUID, placement: Placement) -> Position:
+        known, unseen = placement.last.id, sum(isinstance(each, int) for each in placement.turns)
+        return replace(self.start, conversation_id=id_, exists=True, known=known, unseen=unseen)
 
     def awaiting(self, position: Position) -> Position:
         row = {

@@ -17,6 +17,7 @@ from context_broker.conversations.new_message import NewMessage
 from context_broker.core import limits
 from context_broker.core.caller import Caller
 from context_broker.core.errors import InvalidInput, describe
+from context_broker.core.fields import local
 from context_broker.core.services import Services
 from context_broker.core.text import Json, clean_json
 from context_broker.db.database import Session, as_json
@@ -25,11 +26,6 @@ from context_broker.protocols.turn import Turn
 
 FLOW = "chat"
 _TAKE = SQL["take"].format(columns=records.SQL["message_columns"])
-
-
-class _Taken(records.Message):
-    idempotency_key: str | None
-    aliases: list[str] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,16 +114,14 @@ class Writer:
         first, past = min(n.sequence for n in nodes), self.last_sequence + len(nodes) + 1
         marks = {"id": self.conversation_id, "first": first, "past": past}
         self.tx.run(SQL["move_erased_mark"], marks)
-        rows = self.tx.records(_Taken, _TAKE, {"ids": [node.id for node in nodes]})
-        by_id = {row.id: row for row in rows}
-        entries = []
+        rows = self.tx.records(dict, _TAKE, {"ids": [node.id for node in nodes]})
+        by_id, entries = {row["id"]: row for row in rows}, []
         for node in nodes:
-            assert node.id
             row = by_id[node.id]
-            fields = {k: v for k, v in vars(row).items() if k in NewMessage.__pydantic_fields__}
-            fields["created_at"] = row.said_at
-            message = NewMessage.model_construct(**fields)
-            entries.append(Entry(message, row.id, row.repeat_count, node.digest, None, row.aliases))
+            fields = {k: v for k, v in row.items() if k in NewMessage.__pydantic_fields__}
+            fields["created_at"] = local(row["created_at"], row["utc_offset"])
+            entry = Entry(NewMessage.model_construct(**fields), row["id"], row["repeat_count"])
+            entries.append(replace(entry, digest=node.digest, aliases=row["aliases"]))
         return entries
 
     def write(

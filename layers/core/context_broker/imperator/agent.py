@@ -10,10 +10,9 @@ import orjson
 from context_broker.access.calls import may_call, run_tool
 from context_broker.chat import replies
 from context_broker.chat.planner import Planner
-from context_broker.chat.position import Position
-from context_broker.chat.recipe import Recipe
 from context_broker.chat.request import CHAT
-from context_broker.chat.settings import ChatSettings
+from context_broker.chat.settings import ChatSettings, WindowChoice
+from context_broker.chat.threads import Position
 from context_broker.core import limits, tokens
 from context_broker.core.caller import Access, Caller
 from context_broker.core.errors import BrokerError, NotFound
@@ -31,6 +30,7 @@ from context_broker.models.port import OVERFLOW, Hangup, ProviderError
 from context_broker.models.reply import Reply, joined
 from context_broker.protocols import measures, wire
 from context_broker.protocols.plan import Plan
+from context_broker.protocols.turn import Turn
 from context_broker.protocols.wire import plain_text
 from context_broker.windows.exchanges import MEMORY
 
@@ -61,7 +61,7 @@ Texts = Generator[str, None, None]
 @dataclass(slots=True)
 class Imperator:
     position: Position
-    recipe: Recipe
+    choice: WindowChoice
     hangup: Hangup
     # Whose rights its tools have. The conversation may be under another id.
     caller: Caller
@@ -94,7 +94,7 @@ class Imperator:
                 replies.settle(self.position, None)
 
     def _keep(self, text: str, **fields: object) -> None:
-        reply = CHAT.turn([], "assistant", text)._replace(original=None)
+        reply = Turn.of("assistant", text)
         if quoted := as_listed(self.quoted - {str(self.position.conversation_id)}, self.caller):
             fields["metadata"] = {quotes.FIELD: quoted}
         replies.settle(self.position, replies.entry_for(self.position, reply, (), **fields))
@@ -110,8 +110,8 @@ class Imperator:
 
     def _loop(self, model: LanguageModel, share: float) -> Texts:
         position, settings = self.position, ChatSettings.of(self.position.services)
-        planner = Planner(position, self.recipe, model.provider, model.name, inherits=False)
-        total = planner.budget.total() or planner.chosen.definition(position).fallback_tokens
+        planner = Planner(position, self.choice, model.provider, model.name, inherits=False)
+        total = planner.budget.total() or planner.recipe.definition.fallback_tokens
         tools = self._tools(int(total * share * SCHEMA_SHARE))
         options = {k: v for k, v in self.position.request.options.items() if k not in _WITHHELD}
         if self.position.request.streams:
@@ -142,10 +142,10 @@ class Imperator:
                 step = self._step(reply.message, left, tools, int(spare * share) // 2)
                 spare -= wire.cost_as_sent(step)
                 messages = [*messages, *step]
-        yield "\n\n" * self.has_spoken + NO_ANSWER
+        yield f"\n\n{NO_ANSWER}" if self.has_spoken else NO_ANSWER
 
     def _said(self, model: LanguageModel, body: Json) -> Generator[str, None, Reply]:
-        services, gap = self.position.services, "\n\n" * self.has_spoken
+        services, gap = self.position.services, "\n\n" if self.has_spoken else ""
         defaults = {"temperature": ChatSettings.of(services).tuning.imperator_temperature}
         count = services.counter("chat", model.provider, model.name)
         with closing(model.respond(body, defaults, self.hangup, count)) as texts:
@@ -230,14 +230,4 @@ class Imperator:
 
 
 def _schemas(tools: list[Tool]) -> list[Json]:
-    return [
-        {
-            "type": "function",
-            "function": {
-                "name": tool.name,
-                "description": tool.description,
-                "parameters": model_schema(tool),
-            },
-        }
-        for tool in tools
-    ]
+    return [CHAT.tool(tool.name, tool.description, model_schema(tool)) for tool in tools]

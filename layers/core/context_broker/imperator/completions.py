@@ -7,7 +7,6 @@ from uuid import uuid4
 
 from context_broker.access.calls import require_access
 from context_broker.chat.completions import Answer, headers_for, placed
-from context_broker.chat.recipe import Recipe
 from context_broker.chat.request import ChatRequest
 from context_broker.chat.settings import ChatSettings
 from context_broker.core.caller import Caller
@@ -51,10 +50,8 @@ def summon(services: Services, caller: Caller, request: ChatRequest, hangup: Han
     services, owner = services.charging(caller), asker(caller)
     if is_anothers(services, caller, request):
         owner, request = caller, replace(request, stores=False)
-    own = settings.imperator
-    recipe = Recipe(own.build_type, own.participant_id, own.max_context_tokens)
-    position, recipe = placed(services, owner, replace(request, searches=True), recipe)
-    return Imperator(position, recipe, hangup, caller)
+    request = replace(request, searches=True)
+    return Imperator(*placed(services, owner, request, settings.imperator), hangup, caller)
 
 
 def _as_completion(imperator: Imperator) -> Parts:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
+from context_broker.chat.request import CHAT
 from context_broker.core.text import Json, quote
 from context_broker.protocols import wire
 from context_broker.protocols.base import PROMPT_ROLES
@@ -46,8 +47,4 @@ def _contents(messages: Sequence[Json]) -> Iterator[tuple[str, Any]]:
 def _joined(contents: list[Any]) -> Any:
     if all(isinstance(content, str) for content in contents):
         return "\n\n".join(contents)
-    return [
-        part
-        for content in contents
-        for part in (content if isinstance(content, list) else [{"type": "text", "text": content}])
-    ]
+    return [part for content in contents for part in CHAT.parts(content)]
