@@ -1,11 +1,9 @@
 """Moving `cache_control` marks to where a compacted request needs them."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from context_broker.core.text import Json
-
-if TYPE_CHECKING:
-    from context_broker.protocols.plan import Plan
+from context_broker.protocols.plan import Plan
 
 MARK = "cache_control"
 # Anthropic refuses a request with more.
@@ -23,15 +21,11 @@ def marks_in(value: Any) -> list[Json]:
     return marks_in(value.get("content")) + ([value[MARK]] if value.get(MARK) else [])
 
 
-def last_in(plan: "Plan") -> Json | None:
+def last_in(plan: Plan) -> Json | None:
     """The client's last. No mark may outlive one before it, so this one is safe to repeat."""
     head = plan.checkpoint.items if plan.checkpoint else ()
-    items = [
-        *plan.prompts,
-        *head,
-        *(item for turn in plan.turns[plan.first_whole :] for item in turn.items),
-    ]
-    return next(reversed(_all(plan.options, items)), None)
+    whole = (item for turn in plan.turns[plan.first_whole :] for item in turn.items)
+    return next(reversed(_all(plan.options, [*plan.prompts, *head, *whole])), None)
 
 
 def moved(body: Json, stable: int, mark: Json) -> Json:

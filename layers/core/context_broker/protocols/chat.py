@@ -127,7 +127,8 @@ class _Reader(ReplyReader):
             delta["tool_calls"] = kept
         said = part | {"choices": [choice | {"delta": delta, "finish_reason": None}]}
         end: Json = part | {"choices": [choice | {"delta": {}}]}
-        return [said] * bool(delta) + [end] * self.is_finished
+        parts = [said] if delta else []
+        return [*parts, end] if self.is_finished else parts
 
     def _is_own(self, call: Json) -> bool:
         return bool(self.own_tool) and call.get("function", {}).get("name") == self.own_tool

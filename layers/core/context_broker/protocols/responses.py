@@ -106,7 +106,7 @@ class Responses(Protocol):
         for item in items:
             role, kept = role_of(item), {k: v for k, v in item.items() if keeps or k != "id"}
             if item in extras:
-                patched += [item] * keeps
+                patched += [item] if keeps else []
             elif (call_id := called_by(item)) and call_id not in calls:
                 continue
             elif item.get("type") in APPROVALS or role == "system" != message["role"]:
@@ -262,10 +262,8 @@ class _Reader(ReplyReader):
         if kind is None or kind in _ENDINGS:
             self._done = self._done or response["output"]
             self._hides |= any(map(self._is_own, self._done))
-            self.is_finished, self.usage = (
-                response.get("status") != "failed",
-                response.get("usage") or {},
-            )
+            self.is_finished = response.get("status") != "failed"
+            self.usage = response.get("usage") or {}
             self.held.append(part)
         else:
             events += self._passed(part)
@@ -282,9 +280,10 @@ class _Reader(ReplyReader):
         if (index := event.get("output_index")) is None:
             return [] if self._is_own(event.get("item") or {}) else [event]
         if index not in self._places:
-            is_own = self._is_own(event.get("item") or {})
-            self._places[index] = None if is_own else self._items_sent
-            self._hides, self._items_sent = self._hides or is_own, self._items_sent + (not is_own)
+            if self._is_own(event.get("item") or {}):
+                self._places[index], self._hides = None, True
+            else:
+                self._places[index], self._items_sent = self._items_sent, self._items_sent + 1
         if (place := self._places[index]) is None:
             return []
         return [event | {"output_index": place} if self._hides else event]

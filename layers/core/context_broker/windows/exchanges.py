@@ -48,7 +48,7 @@ class Rendered(NamedTuple):
         self, message: wire.ChatMessage, encoding: EncodingName, keeps_extras: bool
     ) -> "Rendered":
         keeps = keeps_extras and self.keeps_extras
-        cost = wire.cost(message, encoding) + self.extras * keeps
+        cost = wire.cost(message, encoding) + (self.extras if keeps else 0)
         return self._replace(message=message, tokens=cost, clipped=True, keeps_extras=keeps)
 
     @property

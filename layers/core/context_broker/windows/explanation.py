@@ -21,6 +21,7 @@ _WHY_VERBATIM = {
     "pinned": "It is pinned.",
     "recent": "It is among the newest messages.",
 }
+_WHY_CUT = "The budget has no room for all of it."
 
 
 class Decision(Output):
@@ -79,7 +80,7 @@ class Choices:
                 ids=[turn.id for turn in exchange.turns],
                 tokens=exchange.tokens,
                 reason=why.replace("prompt", "pinned")
-                + ", clipped" * any(each.clipped for each in exchange.rendered),
+                + (", clipped" if any(each.clipped for each in exchange.rendered) else ""),
                 details={"sequence_number": exchange.first_sequence},
                 positions=[n for each in exchange.rendered for n in positions.get(id(each), ())],
             )
@@ -151,7 +152,7 @@ class Choices:
                 yield Placement(
                     form="clipped" if is_cut else "verbatim",
                     layer=name,
-                    reason=_WHY_VERBATIM[why] + " The budget has no room for all of it." * is_cut,
+                    reason=f"{_WHY_VERBATIM[why]} {_WHY_CUT}" if is_cut else _WHY_VERBATIM[why],
                     message_id=turn.id,
                 )
         for filling in self.fillings:

@@ -10,7 +10,14 @@ from context_broker.protocols.turn import Turn
 from context_broker.windows.account import HELD, SYSTEM, Filling, Tier, fill
 from context_broker.windows.clips import clip_alone, clip_exchange
 from context_broker.windows.draft import Draft, Layer, ToolItem, ToolLayer
-from context_broker.windows.exchanges import MEMORY, ROLE, Exchange, Rendered, as_quote, group
+from context_broker.windows.exchanges import (
+    ROLE,
+    Exchange,
+    Rendered,
+    added_message,
+    as_quote,
+    group,
+)
 from context_broker.windows.explanation import Choices, Explanation
 
 # Providers add these after the last message, to start the reply.
@@ -244,11 +251,7 @@ def _note(frame: Frame, last: Turn | None, first: Turn, has_gap: bool) -> Render
     """Marks a gap, and gives an assistant's turn the user's turn that providers want before it."""
     start = last.sequence_number + 1 if last and last.sequence_number < first.sequence_number else 1
     text = f"[Messages {start} to {first.sequence_number - 1} are left out.]"
-    message = {
-        "role": ROLE,
-        "name": MEMORY,
-        "content": text if has_gap else "[The conversation begins.]",
-    }
+    message = added_message(text if has_gap else "[The conversation begins.]")
     if frame.room < ROOM_FOR_A_NOTE:
         message = {"role": ROLE, "content": "…"}
     return Rendered(message, wire.cost(message, frame.encoding), None)

@@ -208,8 +208,8 @@ WHERE conversation_id = %(id)s AND NOT discarded AND first > 0 AND sequence_numb
   )
 ORDER BY sequence_number;
 
--- name: state
-SELECT body FROM window_states WHERE window_id = %(id)s AND name = %(name)s;
+-- name: saved_steps
+SELECT body FROM window_states WHERE window_id = %(window)s AND name = 'steps';
 
 -- name: count_deletions
 INSERT INTO deletion_counts VALUES (%(tenant)s, %(more)s)

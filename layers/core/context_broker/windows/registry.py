@@ -4,10 +4,10 @@ Every function checks the settings through this, so it imports none of them unti
 """
 
 from functools import cache
-from importlib import import_module
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any
 
+from context_broker.core import late
 from context_broker.core.capability import Catalog
 from context_broker.core.errors import InvalidSettings
 from context_broker.core.text import suggest
@@ -18,12 +18,11 @@ if TYPE_CHECKING:
     from context_broker.windows.layers.builder import LayerBuilder
     from context_broker.windows.source import Source
 
-# Each one's module in `history/`, and its class.
 HISTORIES = {
-    "passthrough": ("builder", "Passthrough"),
-    "tiered": ("tiered", "Tiered"),
-    "adaptive": ("tiered", "Adaptive"),
-    "run": ("run", "Run"),
+    "passthrough": "windows.history.builder:Passthrough",
+    "tiered": "windows.history.tiered:Tiered",
+    "adaptive": "windows.history.tiered:Adaptive",
+    "run": "windows.history.run:Run",
 }
 
 
@@ -31,11 +30,7 @@ HISTORIES = {
 def history_named(name: str) -> "Builder":
     from context_broker.windows.history.builder import Builder
 
-    if name in HISTORIES:
-        module, class_name = HISTORIES[name]
-        kind = getattr(import_module(f"{__package__}.history.{module}"), class_name)
-    else:
-        kind = _installed("builder", name, Builder, tuple(HISTORIES))
+    kind = late.load(HISTORIES.get(name) or _installed("builder", name, Builder, tuple(HISTORIES)))
     try:
         builder: Builder = kind()
     except Exception as error:

@@ -84,9 +84,8 @@ def draft_of(source: Source) -> Draft:
     if source.recent and source.recent[-1] not in draft.exchanges[-1:]:
         older = [each for each in draft.exchanges if each is not source.recent[-1]]
         draft = replace(draft, exchanges=[*older, source.recent[-1]])
-
-    draft = replace(draft, held=[*source.protected, *draft.held])
-    return replace(draft, warnings=list(dict.fromkeys([*draft.warnings, *source.warnings])))
+    warnings = list(dict.fromkeys([*draft.warnings, *source.warnings]))
+    return replace(draft, held=[*source.protected, *draft.held], warnings=warnings)
 
 
 def retrieve(

@@ -162,7 +162,7 @@ class Source:
         """Of the user's clock, by their newest message."""
         if self.live:
             return 0
-        rows = self.services.db.rows(self.caller.scope, SQL["newest_offset"], self.where)
+        rows = self.rows(SQL["newest_offset"])
         return int(rows[0][0]) if rows else 0
 
     @property
@@ -226,11 +226,15 @@ class Source:
     def connect(self) -> AbstractContextManager[Session]:
         return self.services.db.connect(self.caller.scope)
 
+    def rows(self, query: str, **where: object) -> list[tuple[Any, ...]]:
+        """Of a statement about its conversation, which is `id`."""
+        return self.services.db.rows(self.caller.scope, query, self.where | where)
+
     def summaries(self, earlier_chunks: int) -> list[Summary]:
         """Summaries in order, from some chunks before the recent exchanges to the newest."""
-        near = {"sequence": self.recent[0].first_sequence, "limit": earlier_chunks}
-        with self.connect() as session:
-            return list(map(Summary._make, session.rows(SQL["summaries_near"], self.where | near)))
+        near = self.recent[0].first_sequence
+        rows = self.rows(SQL["summaries_near"], sequence=near, limit=earlier_chunks)
+        return list(map(Summary._make, rows))
 
     def turns_between(self, after: int, before: int, limit: int, *, tokens: int) -> list[Turn]:
         """Oldest first. A message of more than `tokens` may come with only its start."""
@@ -344,13 +348,12 @@ class Source:
             others = sum([each.tokens for each in exchanges])
             others -= sum(exchanges[n].tokens for n in large)
             # With little else to show, they share what is spare, in steps that keep a cache warm.
-            spare = (self.history_tokens - others) // max(len(large), 1) * everything
+            spare = (self.history_tokens - others) // max(len(large), 1) if everything else 0
             limit = max(spare - spare % max(clipped // 2, 1), clipped)
             for n in large:
-                is_request = exchanges[n].is_request and not any(
-                    e.is_request for e in exchanges[n + 1 :]
-                )
-                most = max(limit, 2 * clipped * is_request)
+                is_followed = any(each.is_request for each in exchanges[n + 1 :])
+                is_in_hand = exchanges[n].is_request and not is_followed
+                most = max(limit, 2 * clipped) if is_in_hand else limit
                 exchanges[n] = clip_exchange(exchanges[n], most, self.encoding) or exchanges[n]
             wanted = room - others - sum(exchanges[n].tokens for n in large)
             if everything or is_enough or wanted < 0:
@@ -360,9 +363,8 @@ class Source:
     def _turns(self, query: str, **bounds: int) -> list[Turn]:
         if bounds.get("before", limits.INTEGER) <= 1:
             return []
-        parameters = self.where | self._prompt_range | {"budget": self.window.budget} | bounds
-        with self.connect() as session:
-            rows = session.rows(_TURNS[query], parameters)
+        where = self._prompt_range | {"budget": self.window.budget} | bounds
+        rows = self.rows(_TURNS[query], **where)
         return [
             _turn(row[:-1])._replace(content=row[-1]) if row[-1] else _turn(row[:-1])
             for row in rows

@@ -223,9 +223,10 @@ def conv_retrieve_context(request: RetrieveContext, caller: Caller, services: Se
     elif request.protocol is None:
         messages = window.messages
     else:
-        has_prompt = request.protocol == "messages" and SYSTEM in window.tiers
-        system = wire.text_of(window.rendered[0].message["content"]) if has_prompt else None
-        messages = protocol.window([each.shown for each in window.rendered[has_prompt:]])
+        shown = [each.shown for each in window.rendered]
+        if request.protocol == "messages" and SYSTEM in window.tiers:
+            system = wire.text_of(shown.pop(0).message["content"])
+        messages = protocol.window(shown)
     context = Context(
         context_messages=messages,
         system=system,

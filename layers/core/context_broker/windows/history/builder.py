@@ -54,9 +54,10 @@ class Passthrough(Builder):
             return Draft(recent)
         starts = steps(recent, int((source.build_type.step_pct or 0) * tokens))
         start = next((place for place in starts if sizes[place] <= tokens), len(recent) - 1)
-        if recent[start].role == "assistant" and start + 1 < len(recent):
-            # A short answer is worth less than the note that would have to stand before it.
-            start += recent[start + 1].role == "user" and recent[start].tokens < LEAST_EDGE_TOKENS
+        is_answer = [each.role for each in recent[start : start + 2]] == ["assistant", "user"]
+        # A short answer is worth less than the note that would have to stand before it.
+        if is_answer and recent[start].tokens < LEAST_EDGE_TOKENS:
+            start += 1
         # Messages stay as they are, unless that would leave half of the window empty.
         return Draft(with_edge(source, start, tokens - sizes[start], tokens // 2))
 
@@ -67,11 +68,8 @@ def with_edge(source: Source, start: int, spare: int, step: int) -> list[Exchang
     It is clipped to whole steps, so that it changes no more often than the start does.
     """
     recent, step = source.recent, max(step, LEAST_EDGE_TOKENS)
-    edge = (
-        start > 0
-        and spare >= step
-        and clip_exchange(recent[start - 1], spare - spare % step, source.encoding)
-    )
+    has_room = start > 0 and spare >= step
+    edge = has_room and clip_exchange(recent[start - 1], spare - spare % step, source.encoding)
     return [edge, *recent[start:]] if edge else recent[start:]
 
 

@@ -40,8 +40,8 @@ class Requests:
         protected = {each.first_sequence for each in self.source.protected}
         limits, wants = {}, {}
         for exchange in (*self.opening, *self.later):
-            id_, is_opening = exchange.turns[0].id, exchange in self.opening
-            least = min(exchange.tokens, max(int(room * OPENING_SHARE) * is_opening, LEAST_TOKENS))
+            sure = int(room * OPENING_SHARE) if exchange in self.opening else 0
+            id_, least = exchange.turns[0].id, min(exchange.tokens, max(sure, LEAST_TOKENS))
             if exchange.first_sequence in protected:
                 limits[id_] = exchange.tokens
             elif least <= room:

@@ -53,7 +53,7 @@ class Run(Tiered):
 
     def fit(self, source: Source, tokens: int) -> Draft:
         is_changed = source.window.compressed_through or any(e.lacks_calls for e in source.recent)
-        if is_whole(source, source.sizes, tokens) and not is_changed:
+        if is_whole(source, tokens) and not is_changed:
             return Draft(source.recent)
         if _is_at_work(source):
             return _continued(source, tokens) or _compacted(source, tokens)
@@ -66,7 +66,7 @@ class Run(Tiered):
         tokens = source.history_tokens
         if not _is_at_work(source):
             return history_need(source, tokens - _for_requests_in_a_chat(source, tokens))
-        if is_whole(source, source.sizes, int(tokens * (1 - RECENT_SHARE))):
+        if is_whole(source, int(tokens * (1 - RECENT_SHARE))):
             return None
         before = source.recent[_start(source, tokens)].first_sequence - 1
         return SummaryNeed(before, source.recent[0].first_sequence - 1, int(tokens * SUMMARY_SHARE))
@@ -119,7 +119,7 @@ def _start(source: Source, tokens: int) -> int:
         if (size := size + recent[start - 1].tokens) > most or source.sizes[start - 1] > tokens:
             break
         start -= 1
-        calls += recent[start].has_calls
+        calls += 1 if recent[start].has_calls else 0
     return start
 
 
@@ -209,8 +209,7 @@ def _saved_steps(source: Source) -> Json | None:
     """They are large, so a window's are read only now. A chat request brings its branch's own."""
     if source.live:
         return source.saved.get("steps")
-    with source.connect() as session:
-        rows = session.rows(SQL["state"], {"id": source.window.id, "name": "steps"})
+    rows = source.rows(SQL["saved_steps"], window=source.window.id)
     return rows[0][0] if rows else None
 
 

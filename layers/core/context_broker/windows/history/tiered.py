@@ -68,7 +68,7 @@ class Tiered(Builder):
         if not (recent := source.recent):
             return 0
         tokens, sizes = source.history_tokens, source.sizes
-        whole = is_whole(source, sizes, tokens)
+        whole = is_whole(source, tokens)
         verbatim = sizes[0] if whole else tokens - Shares.of(source, tokens).summaries
         newer = (each for each, size in zip(recent, sizes, strict=True) if size <= verbatim / 2)
         return source.last_before(next(newer, recent[-1]).first_sequence)
@@ -83,17 +83,11 @@ class Adaptive(Tiered):
 
 
 def _as_one(summaries: Sequence[Layer]) -> list[Layer]:
-    ranges = [layer.covers for layer in summaries if layer.covers]
-    if not ranges:
+    if not (ranges := [layer.covers for layer in summaries if layer.covers]):
         return []
-    return [
-        replace(
-            summaries[-1],
-            name=SUMMARIZED,
-            items=[item for layer in summaries for item in layer.items],
-            covers=(ranges[0][0], ranges[-1][1]),
-        )
-    ]
+    items = [item for layer in summaries for item in layer.items]
+    covers = ranges[0][0], ranges[-1][1]
+    return [replace(summaries[-1], name=SUMMARIZED, items=items, covers=covers)]
 
 
 def history(source: Source, tokens: int, *, uncompressed: bool = False) -> Draft:
@@ -102,7 +96,7 @@ def history(source: Source, tokens: int, *, uncompressed: bool = False) -> Draft
     sizes = source.sizes
     compressed = 0 if uncompressed else _compressed_start(source)
     most = shares.summaries
-    if is_whole(source, sizes, tokens):
+    if is_whole(source, tokens):
         # It fits as it is, so summaries are worth showing only if they are much shorter.
         saving = (sizes[0] - sizes[compressed]) // 2 if compressed else 0
         if saving < LEAST_LAYER_TOKENS:
@@ -123,11 +117,11 @@ def history(source: Source, tokens: int, *, uncompressed: bool = False) -> Draft
         spare = tokens - sizes[place]
         return spare >= shares.summaries or (spare >= 0 and spare >= selection_before(place).tokens)
 
-    places = [0] * is_whole(source, sizes, tokens) + steps(recent, shares.step)
+    places = ([0] if is_whole(source, tokens) else []) + steps(recent, shares.step)
     start = next(filter(fits, places), len(recent) - 1)
     if compressed > start and _reaches(selection_before(compressed), source, compressed):
         start = compressed
-    elif is_whole(source, sizes, tokens):  # Compression was asked for, and is not ready yet.
+    elif is_whole(source, tokens):  # Compression was asked for, and is not ready yet.
         return Draft(recent)
     selection = selection_before(start)
     if not _reaches(selection, source, start):
@@ -159,7 +153,7 @@ def history_need(source: Source, tokens: int) -> SummaryNeed | None:
     sizes = source.sizes
     lead = int(source.tuning.trigger_threshold_percent * tokens)
     asked = source.window.compressed_through
-    if is_whole(source, sizes, tokens - lead):
+    if is_whole(source, tokens - lead):
         return SummaryNeed(asked, asked, shares.archive) if asked and recent else None
 
     def before_the_newest(verbatim: int) -> int:
@@ -174,8 +168,8 @@ def history_need(source: Source, tokens: int) -> SummaryNeed | None:
     )
 
 
-def is_whole(source: Source, sizes: Sequence[int], tokens: int) -> bool:
-    return source.recent_is_everything and (len(sizes) <= 1 or sizes[0] <= tokens)
+def is_whole(source: Source, tokens: int) -> bool:
+    return source.recent_is_everything and (len(source.sizes) <= 1 or source.sizes[0] <= tokens)
 
 
 def _compressed_start(source: Source) -> int:

@@ -10,6 +10,7 @@ from typing import ClassVar
 from context_broker.db.database import as_json
 from context_broker.jobs.kinds import Job
 from context_broker.windows.account import LEFT_OUT_SHOWN, fill
+from context_broker.windows.clips import share_out
 from context_broker.windows.draft import Draft, Item, Layer
 from context_broker.windows.history.builder import Builder
 from context_broker.windows.source import Source
@@ -69,18 +70,9 @@ def drafted(
         return _afresh(source, history, layers_of(source))[0]
     caller, asked = source.caller, source.request.first_sequence
     is_at_work = any(each.has_calls and each.first_sequence > asked for each in source.recent)
-    key = as_json(
-        [
-            source.request.turns[0].id,
-            source.query,
-            source.build_type.layers,
-            caller.role,
-            caller.agent,
-            caller.project,
-            caller.key_project,
-            *caller.groups,
-        ]
-    )
+    wanted = source.request.turns[0].id, source.query, source.build_type.layers
+    reader = caller.role, caller.agent, caller.project, caller.key_project, *caller.groups
+    key = as_json([*wanted, *reader])
     saved = source.saved.get("layers")
     if is_at_work and saved and saved["key"] == key and saved["room"] <= source.room * SHRUNK:
         layers, kept = list(map(Layer.of, saved["layers"])), saved["kept"]
@@ -104,8 +96,7 @@ def drafted(
             source.to_save["layers"] = state
     draft = history.fit(source, source.room - kept)
     early, late = ([each for each in layers if each.late is is_late] for is_late in (False, True))
-    warnings = list(dict.fromkeys([*draft.warnings, *source.warnings]))
-    return replace(draft, layers=[*early, *draft.layers, *late], warnings=warnings)
+    return replace(draft, layers=[*early, *draft.layers, *late])
 
 
 def _settled(source: Source, draft: Draft, layers: Sequence[Layer], room: int) -> list[Layer]:
@@ -154,9 +145,8 @@ def _afresh(
         replace(each, share=n / source.room)
         for each, n in zip(layers, tokens + needed, strict=True)
     ]
-    warnings = list(dict.fromkeys([*draft.warnings, *source.warnings]))
     layers = [*sized[: len(early)], *draft.layers, *sized[len(early) :]]
-    return replace(draft, layers=layers, warnings=warnings), kept
+    return replace(draft, layers=layers), kept
 
 
 def _with_spare(
@@ -169,12 +159,9 @@ def _with_spare(
     """
 
     def leaving(tokens: int) -> tuple[Draft, int]:
-        is_less = early + tokens < fitted[1]
-        return (
-            (history.fit(source, source.room - early - tokens), early + tokens)
-            if is_less
-            else fitted
-        )
+        if (kept := early + tokens) < fitted[1]:
+            return history.fit(source, source.room - kept), kept
+        return fitted
 
     taken, start = source.saved.get("late_room") or (0, 0)
     if taken > late and (found := leaving(taken))[0].first_sequence == start:
@@ -198,10 +185,9 @@ def allowances(
     if source.live and source.live.memory_tokens is not None:
         ceilings.append((source.live.memory_tokens, [not each.follows_compaction for each in most]))
     for left, is_under in ceilings:
-        places = sorted(compress(range(len(needs)), is_under), key=needs.__getitem__)
-        for done, place in enumerate(places):
-            needs[place] = min(needs[place], left // (len(places) - done))
-            left -= needs[place]
+        places = list(compress(range(len(needs)), is_under))
+        for place, given in zip(places, share_out([needs[n] for n in places], left), strict=True):
+            needs[place] = given
     return needs
 
 

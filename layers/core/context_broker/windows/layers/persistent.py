@@ -20,9 +20,7 @@ def _candidates(source: Source, start: int, limit: int) -> list[Score]:
     """Of what `conv_compress` took out, only standing requests: the rest would undo its work."""
 
     def best(before: int) -> list[Score]:
-        bounds = {"before": before, "limit": limit}
-        with source.connect() as session:
-            return list(map(Score._make, session.rows(SQL["best_scored"], source.where | bounds)))
+        return list(map(Score._make, source.rows(SQL["best_scored"], before=before, limit=limit)))
 
     if start > source.window.compressed_through + 1:
         return best(start)

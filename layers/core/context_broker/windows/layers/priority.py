@@ -82,8 +82,7 @@ class Score(NamedTuple):
 
 
 def scored_through(source: Source) -> int:
-    with source.connect() as session:
-        [(through,)] = session.rows(SQL["scored_through"], source.where)
+    [(through,)] = source.rows(SQL["scored_through"])
     return int(through)
 
 
@@ -135,7 +134,7 @@ def _gist(turn: Turn) -> tuple[str, bool]:
     text = " ".join(said)
     if len(text) > LINE_CHARS:
         text = " ".join(said[start or 0 :])
-    return text[:LINE_CHARS] + "…" * (len(text) > LINE_CHARS), start is not None
+    return f"{text[:LINE_CHARS]}…" if len(text) > LINE_CHARS else text, start is not None
 
 
 def _importance(text: str) -> float:
@@ -144,8 +143,8 @@ def _importance(text: str) -> float:
     score = (
         0.25 * min(len(set(terms(text))) / 12, 1)
         + 0.25 * min(specifics / 4, 1)
-        + 0.3 * bool(DECISION.search(text))
-        + 0.15 * bool(FIRST_PERSON.search(text))
+        + (0.3 if DECISION.search(text) else 0)
+        + (0.15 if FIRST_PERSON.search(text) else 0)
     )
     return score / 2 if text.endswith(("?", "？")) else score
 

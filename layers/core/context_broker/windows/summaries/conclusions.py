@@ -46,9 +46,9 @@ def conclusion(text: str, chars: int) -> tuple[str, float]:
 
 def _worth(sentence: str, place: int, count: int) -> float:
     """A thought opens with what the last result showed, and closes with what follows from it."""
-    worth = 0.6 + 0.8 * (place < 2) + 0.3 * (place >= count - 2)
+    worth = 0.6 + (0.8 if place < 2 else 0) + (0.3 if place >= count - 2 else 0)
     worth += 0.4 * min(len(_NAMED.findall(sentence)), 2)
-    worth += 1.3 * bool(_REASON.search(sentence)) + bool(_VERDICT.search(sentence))
+    worth += (1.3 if _REASON.search(sentence) else 0) + (1 if _VERDICT.search(sentence) else 0)
     worth *= min(len(sentence) / FULL_CHARS, 1)
     if _GUESS.search(sentence) or sentence.endswith(":"):
         return worth / 4

@@ -14,7 +14,7 @@ from context_broker.protocols.turn import Turn
 from context_broker.search.passages import sentences
 from context_broker.search.terms import CHATTER, stem, terms, words
 from context_broker.windows.exchanges import Exchange, group
-from context_broker.windows.summaries.steps import steps_of
+from context_broker.windows.summaries.steps import steps_in
 from context_broker.windows.summaries.work_log import brief_line
 
 # How much of one message is read. What matters in a long one is nearly always early.
@@ -96,7 +96,7 @@ def _said(exchange: Exchange, origin: int) -> Iterator[Point]:
     if turn.role != "tool":
         for sentence in sentences(redact(wire.text_of(turn.content))[:MESSAGE_CHARS]):
             yield Point(day, speaker, sentence, origin, ROLE_FACTORS[turn.role])
-    for step in steps_of(exchange) if turn.tool_calls else ():
+    for step in steps_in([exchange]) if turn.tool_calls else ():
         factor = ROLE_FACTORS["assistant" if step.failed else "tool"]
         yield Point(day, "", brief_line(step), origin, factor)
 
@@ -163,7 +163,7 @@ def select(points: Sequence[Point], limit: int) -> str:
     chosen, left = [], limit
     while heap:
         _, n = heapq.heappop(heap)
-        cost = costs[n] + DAY_TOKENS * (points[n].day not in days)
+        cost = costs[n] + (0 if points[n].day in days else DAY_TOKENS)
         if cost > left or (current := gain(n)) <= 0:
             continue
         if heap and current < -heap[0][0]:  # Gains only fall, so only the best needs a new look.
@@ -176,7 +176,7 @@ def select(points: Sequence[Point], limit: int) -> str:
         taken[points[n].origin] += 1
     if not chosen and best:  # No whole line fits.
         start = tokens.head(best.line, limit - LINE_TOKENS - 1)
-        return start + "…" * (start not in ("", best.line))
+        return start if start in ("", best.line) else f"{start}…"
     return _render(points[n] for n in sorted(chosen))
 
 

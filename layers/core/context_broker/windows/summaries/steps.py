@@ -82,10 +82,6 @@ def steps_in(exchanges: Iterable[Exchange]) -> list[Step]:
     return [step for exchange in exchanges for step in _steps(exchange, last_results)]
 
 
-def steps_of(exchange: Exchange) -> list[Step]:
-    return steps_in([exchange])
-
-
 def _steps(exchange: Exchange, last_results: dict[str, list[str]]) -> list[Step]:
     first, *results = exchange.turns
     said = _readable(wire.text_of(first.content))

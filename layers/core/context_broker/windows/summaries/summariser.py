@@ -13,6 +13,7 @@ from context_broker.core.tokens import STORED
 from context_broker.jobs.kinds import Job
 from context_broker.models.prompts import ask
 from context_broker.protocols.turn import Turn
+from context_broker.windows.clips import share_out
 from context_broker.windows.excerpts import shortened
 from context_broker.windows.settings import WindowSettings
 from context_broker.windows.summaries import extractive
@@ -97,20 +98,20 @@ class Summariser:
         self, turns: Sequence[Turn], limit: int, request: Callable[[], Sequence[Turn]]
     ) -> str:
         heading = extractive.day_heading(turns[0], turns[-1])
-        is_work = 2 * sum(bool(turn.tool_calls) or turn.role == "tool" for turn in turns) > len(
-            turns
-        )
+        working = [turn for turn in turns if turn.tool_calls or turn.role == "tool"]
+        is_work = 2 * len(working) > len(turns)
         turns = [*request(), *turns] if is_work else turns
         texts = [redact(turn.text) for turn in turns]
         most = WindowSettings.of(self._services).tuning.summarization_max_input_tokens
-        cap = _cap_each(texts, self._model.input_room(most) if self._model else most)
+        room = self._model.input_room(most) if self._model else most
+        caps = share_out(list(map(tokens.count, texts)), room)
         lines = [
             {
                 "date": str(turn.created_at.date()),
                 "from": turn.sender,
                 "text": text if tokens.count(text) <= cap else shortened(text, cap, "…", STORED),
             }
-            for turn, text in zip(turns, texts, strict=True)
+            for turn, text, cap in zip(turns, texts, caps, strict=True)
         ]
         return f"{heading}\n{self._ask(_RUN_CHUNK if is_work else _CHUNK, lines, limit)}"
 
@@ -131,13 +132,3 @@ class Summariser:
             fault = "was cut off" if reply.cut_off else "was empty"
             raise BadModelOutput(f"The summary from {self._model.name} {fault}. Try another model.")
         return extractive.condense([text], limit) if size > limit * 1.5 else text
-
-
-def _cap_each(texts: Sequence[str], total: int) -> int:
-    """The most tokens that any one text may keep, for all of them to fit in `total`."""
-    sizes = sorted(map(tokens.count, texts))
-    for place, size in enumerate(sizes):
-        if size > (cap := total // (len(sizes) - place)):
-            return cap
-        total -= size
-    return sizes[-1] + 1
