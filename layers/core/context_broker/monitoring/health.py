@@ -29,12 +29,12 @@ def check(services: Services) -> Health:
     try:
         jobs = _jobs(status_of(services, DEPLOYMENT), stuck_kinds(services))
         elsewhere = shared_problems(services)
-        graph = _graph(services)
+        graph = _unless(sync.problem(services), "Neptune" if services.graph else "PostgreSQL")
     except Unavailable as error:
         database = Check(status="down", detail=error.message)
         return Health(status="unhealthy", checks={"database": database})
     checks = {
-        "database": _database(services),
+        "database": _unless(services.db.faults.write_problem),
         "settings": _settings(services),
         "embeddings": _embeddings(services, elsewhere.get("embeddings")),
         "llm": _language_model(services, elsewhere.get("llm")),
@@ -47,17 +47,15 @@ def check(services: Services) -> Health:
     return Health(status="degraded" if degraded else "healthy", checks=checks)
 
 
-def _database(services: Services) -> Check:
-    problem = services.db.faults.write_problem
-    return Check(status="degraded", detail=problem) if problem else Check(status="ok")
+def _unless(problem: str | None, detail: str = "") -> Check:
+    """A part works, unless it has a problem."""
+    return Check(status="degraded" if problem else "ok", detail=problem or detail)
 
 
 def _settings(services: Services) -> Check:
     live = services.live_settings
     live.current()
-    if live.problem:
-        return Check(status="degraded", detail=live.problem)
-    return Check(status="ok", detail=" ".join(live.warnings))
+    return _unless(live.problem, " ".join(live.warnings))
 
 
 def _embeddings(services: Services, elsewhere: str | None) -> Check:
@@ -77,22 +75,13 @@ def _embeddings(services: Services, elsewhere: str | None) -> Check:
 def _language_model(services: Services, elsewhere: str | None) -> Check:
     if (model := services.models.language_model()) is None:
         return Check(status="off", detail="No language model is set. Summaries are extractive.")
-    if problem := model.problem() or elsewhere:
-        return Check(status="degraded", detail=problem)
-    return Check(status="ok", detail=model.name)
+    return _unless(model.problem() or elsewhere, model.name)
 
 
 def _reranker(services: Services, elsewhere: str | None) -> Check:
     if (reranker := services.models.reranker()) is None:
         return Check(status="off")
-    problem = reranker.problem() or elsewhere
-    return Check(status="degraded", detail=problem) if problem else Check(status="ok")
-
-
-def _graph(services: Services) -> Check:
-    if problem := sync.problem(services):
-        return Check(status="degraded", detail=problem)
-    return Check(status="ok", detail="Neptune" if services.graph else "PostgreSQL")
+    return _unless(reranker.problem() or elsewhere)
 
 
 def _audit(services: Services) -> Check:
