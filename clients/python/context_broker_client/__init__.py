@@ -19,7 +19,7 @@ from context_broker_client.errors import (
 )
 from context_broker_client.generated import models
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AsyncClient",
     "AsyncConversation",

@@ -4,7 +4,7 @@ The supported Python interface is `context_broker.open` and `context_broker.exte
 module is internal.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["__version__"]
 
 TYPE_CHECKING = False  # A hook's process cannot afford to import typing.
