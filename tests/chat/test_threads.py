@@ -49,6 +49,21 @@ def test_an_edit_or_a_regeneration_is_a_branch_and_its_turns_leave_memory(chat, 
     assert len(chat.threads()) == 1
 
 
+def test_a_turn_that_returns_from_a_branch_keeps_its_forgotten_sentence_only_in_history(chat):
+    options, told = {"headers": NAMINGS[1], "user": "ana"}, "I have gout. I like tea."
+    history = converse(chat, "hi", told, **options)
+    place = {
+        "conversation_id": chat.thread,
+        "message_ids": [chat.broker.history(chat.thread)[2]["id"]],
+    }
+    chat.broker.call("conv_delete", **place, quote="I have gout.")
+    chat.say(history[:2], "I like coffee.", **options)
+    chat.say(history, "Back on the first branch.", **options)
+    assert chat.broker.history(chat.thread)[2]["id"] == place["message_ids"][0]
+    assert chat.stored()[2] == told
+    assert "gout" not in str(chat.broker.search("gout or tea"))
+
+
 def test_an_edit_far_back_is_found_and_drops_the_summaries_of_its_branch(chat):
     chat.configure(context=1_500)
     history = chat.say(chatter(200), "So?", headers=NAMINGS[1])

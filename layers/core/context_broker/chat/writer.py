@@ -120,8 +120,8 @@ class Writer:
             row = by_id[node.id]
             fields = {k: v for k, v in row.items() if k in NewMessage.__pydantic_fields__}
             fields["created_at"] = local(row["created_at"], row["utc_offset"])
-            entry = Entry(NewMessage.model_construct(**fields), row["id"], row["repeat_count"])
-            entries.append(replace(entry, digest=node.digest, aliases=row["aliases"]))
+            kept = {name: row[name] for name in ("id", "repeat_count", "aliases", "as_said")}
+            entries.append(Entry(NewMessage.model_construct(**fields), digest=node.digest, **kept))
         return entries
 
     def write(

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Annotated, Any
 from uuid import UUID
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from context_broker.conversations import store, titles, tombstones
 from context_broker.conversations.creation import add_conversation
@@ -16,7 +16,7 @@ from context_broker.conversations.store import Placed
 from context_broker.core.caller import SPACE
 from context_broker.core.errors import InvalidInput
 from context_broker.core.fields import Input, Metadata, Name, local
-from context_broker.db.database import as_json, queries
+from context_broker.db.database import queries
 from context_broker.db.portable import Minutes, Number, Owned, Portable, Record, Target, Text, Time
 from context_broker.protocols import wire
 from context_broker.search import index
@@ -63,15 +63,15 @@ class MessageRecord(NewMessage, Within):
     digest: Name | None = None
     follows: UUID | None = None
     aliases: list[Name] | None = None
-    as_said: Annotated[AsSaid, AfterValidator(vars)] | None = None
+    as_said: AsSaid | None = None
     utc_offset: Minutes = 0
 
     def placed(self) -> Placed:
         said_at = self.created_at and local(self.created_at, self.utc_offset)
         place = self.digest, self.follows, self.aliases, self.discarded or self.aside, self.aside
-        return Placed(
-            self.model_copy(update={"created_at": said_at}), self.id, self.repeat_count, *place
-        )
+        message = self.model_copy(update={"created_at": said_at})
+        as_said = vars(self.as_said) if self.as_said else None
+        return Placed(message, self.id, self.repeat_count, *place, as_said)
 
 
 def _conversations(target: Target, given: Sequence[ConversationRecord]) -> None:
@@ -99,8 +99,6 @@ def _messages(target: Target, given: Sequence[MessageRecord]) -> None:
                     "conversation and import again"
                 )
             store.restore(tx, services, caller, conversation_id, [m.placed() for m in run])
-            for m in (each for each in run if each.as_said):
-                tx.run(SQL["as_said"], {"id": m.id, "as_said": as_json(m.as_said)})
             if run[0].sequence_number <= forgotten:
                 index.remove(tx, collection, range(min(forgotten, run[-1].sequence_number) + 1))
             if replaced := [m for m in run if m.discarded and not m.aside]:

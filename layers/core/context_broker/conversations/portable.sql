@@ -49,6 +49,3 @@ UPDATE conversations SET updated_at = %(updated_at)s WHERE IN_SCOPE AND id = %(i
 -- name: skip_to
 UPDATE conversations SET last_sequence = %(sequence)s::integer - 1
 WHERE IN_SCOPE AND id = %(id)s AND last_sequence < %(sequence)s::integer;
-
--- name: as_said
-UPDATE messages SET as_said = %(as_said)s::json WHERE IN_SCOPE AND id = %(id)s;

@@ -37,19 +37,19 @@ WITH subject AS (
         tenant, id, conversation_id, sequence_number, role, sender, recipient, content, parts,
         tool_calls, tool_call_id, model_name, priority, idempotency_key, repeat_count, tokens,
         token_offset, created_at, interrupted, discarded, pinned, original,
-        metadata, utc_offset, aside, digest, follows, aliases, attached
+        metadata, utc_offset, aside, digest, follows, aliases, attached, as_said
     )
     SELECT tenant, m.id, subject.id, base + shift, role, sender, recipient, content, parts,
            tool_calls, tool_call_id, model_name, priority, idempotency_key, repeat_count, tokens,
            tokens_before + token_offset, created_at, interrupted, discarded, pinned, original,
-           metadata, utc_offset, aside, m.digest, follows, aliases, attached
+           metadata, utc_offset, aside, m.digest, follows, aliases, attached, as_said
     FROM subject, json_to_recordset(%(messages)s::json) AS m(
         id uuid, shift integer, role text, sender text, recipient text, content text, parts json,
         tool_calls json, tool_call_id text, model_name text, priority integer,
         idempotency_key text, repeat_count integer, tokens integer, token_offset bigint,
         created_at timestamptz, interrupted boolean, discarded boolean, pinned boolean, original json,
         metadata jsonb, utc_offset smallint, aside boolean, digest text, follows uuid, aliases text[],
-        attached text[]
+        attached text[], as_said json
     )
 ), new_attachments AS (
     INSERT INTO attachments (tenant, conversation_id, digest, body)

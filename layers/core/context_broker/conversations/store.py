@@ -33,7 +33,7 @@ from context_broker.protocols.turn import Original
 from context_broker.search import index
 
 _APPEND = SQL["append"].format(request=REQUEST_CTE, index="{index}")
-_PLACE = ("digest", "follows", "aliases", "discarded", "aside")
+_PLACE = ("digest", "follows", "aliases", "discarded", "aside", "as_said")
 _NOWHERE = {"discarded": False, "aside": False}
 _FIELDS_OF = attrgetter(*NewMessage.__pydantic_fields__)
 
@@ -55,6 +55,8 @@ class Placed:
     # It is off its conversation's path, and then whether it is remembered all the same.
     discarded: bool = False
     aside: bool = False
+    # What it held before some of its sentences were forgotten.
+    as_said: dict[str, Any] | None = None
 
 
 @dataclass(slots=True)
