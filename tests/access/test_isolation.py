@@ -209,3 +209,16 @@ def test_a_chat_by_a_projects_key_is_given_that_projects_memory_alone(broker, me
     [other] = broker.sql("SELECT id::text FROM conversations WHERE project = 'apollo'")[0]
     reply = post(inside, "chat", said(question), {"X-User-Id": "ana", "X-Conversation-Id": other})
     assert reply.status_code == 404
+
+
+def test_a_projects_key_forgets_no_sentence_of_another_project(broker):
+    for project in ("clinic", "shop"):
+        app = broker.with_key("two-apps", "agent", project=project)
+        chat = app.call("conv_create_conversation", user_id="ann")["conversation_id"]
+        turn = {"role": "user", "sender": "ann", "content": "I have gout. It is raining."}
+        told = app.call("conv_store_message", conversation_id=chat, **turn)["message_id"]
+    app.call("conv_delete", conversation_id=chat, message_ids=[told], quote="I have gout.")
+    assert broker.sql(
+        "SELECT project, content FROM messages m JOIN conversations c ON c.id = conversation_id"
+        " WHERE c.tenant = 'two-apps' ORDER BY project"
+    ) == [("clinic", "I have gout. It is raining."), ("shop", "[forgotten]. It is raining.")]

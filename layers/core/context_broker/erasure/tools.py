@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 from uuid import UUID
 
 from pydantic import Field, model_validator
@@ -59,7 +59,9 @@ def conv_delete(request: DeleteConversation, caller: Caller, services: Services)
             erasure = Erasure(tx, services, caller.correlation_id, whole, excerpts)
             return Erased(**_for_good(erasure))
         said = forgetting.sentences_of(request.quote)
-        claims = [forgetting.Forgetting(wanted[0], "claim", each, each) for each in said]
+        # A claim is sought in all of its user's conversations, whatever their project.
+        reach: Literal["message", "claim"] = "message" if caller.key_project else "claim"
+        claims = [forgetting.Forgetting(wanted[0], reach, each, each) for each in said]
         forgetting.request(tx, services, [each for each in claims if each.sought] or claims)
     forgetting.carry_out(services, caller.tenant)
     return Erased()
