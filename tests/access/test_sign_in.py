@@ -215,6 +215,13 @@ def test_the_gateways_authorizer_denies_only_what_would_get_a_401(issuer, broker
     issuer.configure(scopes=["memory"])
     assert effect(issuer.token()) == "Allow"
 
+    made = broker.call("key_create", tenant="lapsed", role="reader")
+    broker.call("key_revoke", key_id=made["id"])
+    assert effect(made["key"]) == "Deny"
+    broker.services.save_records()
+    audited = broker.sql("SELECT tool, error FROM broker_audit_log WHERE tenant = 'lapsed'")
+    assert audited == [("/oauth/mcp", "key_revoked")]
+
 
 @pytest.mark.parametrize(
     ("fields", "cause"),

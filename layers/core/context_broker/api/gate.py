@@ -62,10 +62,7 @@ class Gate:
         try:
             caller = self._keyless(headers, keyless_role) if key is None else self.identify(key, db)
         except (Unauthenticated, sign_in.MissingScope) as error:
-            if isinstance(error, keys.KeyEnded):
-                tried = Target(OWN_SERVER, path.removeprefix("/v1/tools/"), {})
-                holder = replace(error.caller, correlation_id=correlation_id)
-                calls.audit(self.services, tried, holder, error.outcome)
+            self.note_refusal(error, path, correlation_id)
             if (settings := ApiSettings.of(self.services).sign_in).issuer:
                 error.challenge = challenge(settings, error, had_credential=bool(key))
             raise
@@ -92,6 +89,13 @@ class Gate:
         if self._is_token(key) and not keys.is_ours(key, operator_key):
             return sign_in.identify(db, key, ApiSettings.of(self.services).sign_in)
         return keys.identify(db, key, operator_key)
+
+    def note_refusal(self, error: Exception, path: str, correlation_id: str) -> None:
+        """Only a key that has ended is audited, since no other says whose it was."""
+        if isinstance(error, keys.KeyEnded):
+            tried = Target(OWN_SERVER, path.removeprefix("/v1/tools/"), {})
+            holder = replace(error.caller, correlation_id=correlation_id)
+            calls.audit(self.services, tried, holder, error.outcome)
 
     def why_key_is_needed(self) -> str | None:
         """Even from this machine, where a reverse proxy's requests look like any other."""

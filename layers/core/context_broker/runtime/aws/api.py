@@ -10,6 +10,7 @@ from mangum import Mangum
 from context_broker.access.calls import ToolRunner
 from context_broker.api.app import create_app
 from context_broker.api.gate import Gate
+from context_broker.api.protected_resource import OAUTH_MCP_PATH
 from context_broker.backends.aws import stores
 from context_broker.backends.aws.tool_functions import (
     PAYLOAD_BYTES,
@@ -69,12 +70,12 @@ class Api:
     def handle(self, event: dict[str, Any], context: Any) -> dict[str, Any]:
         if event.get("type") == "TOKEN":
             with self._instance.working("authorizer", context.aws_request_id):
-                return self._policy(event)
+                return self._policy(event, context.aws_request_id)
         correlation_id = buffered.settle_correlation_id(event, context.aws_request_id)
         with self._instance.working("request", correlation_id):
             return buffered.respond(partial(self._response, event, context), correlation_id)
 
-    def _policy(self, event: dict[str, Any]) -> dict[str, Any]:
+    def _policy(self, event: dict[str, Any], correlation_id: str) -> dict[str, Any]:
         """As the gateway's authorizer, deny what would get a 401, so that it gives the challenge.
 
         This grants nothing: a request that passes is checked again, and any other failure told.
@@ -84,6 +85,7 @@ class Api:
             self._gate.identify(event["authorizationToken"].partition(" ")[2].strip())
         except BrokerError as error:
             effect = "Deny" if isinstance(error, Unauthenticated) else effect
+            self._gate.note_refusal(error, OAUTH_MCP_PATH, correlation_id)
         rule = {"Action": "execute-api:Invoke", "Effect": effect, "Resource": event["methodArn"]}
         policy = {"Version": "2012-10-17", "Statement": [rule]}
         return {"principalId": "caller", "policyDocument": policy}
