@@ -33,7 +33,8 @@ def assert_whole(broker, release):
     assert broker.settle()["failed"] == 0
     stored = json.loads(release.with_name("inventory.json").read_text())
     for conversation in stored["conversations"]:
-        if conversation["title"] == "First try.":  # 0.1.0 kept it from a turn that was edited.
+        # That release kept it from a turn that was edited.
+        if (release.parent.name, conversation["title"]) == ("0.1.0", "First try."):
             conversation["title"] = None
     for fact in stored["facts"]:
         if fact.get("quote") == "I am vegan.":  # Its speaker had asked for it to be forgotten.

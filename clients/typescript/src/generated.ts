@@ -1813,7 +1813,7 @@ export type ConvDeleteInput = {
   conversation_id: string;
   /** Erase only these. */
   message_ids?: ReadonlyArray<string> | null | undefined;
-  /** Forget only these sentences of one message. Its history keeps them. */
+  /** Forget these sentences of one message, and others that say the same. */
   quote?: string | null | undefined;
 };
 

@@ -976,7 +976,7 @@ class AsyncTools(ABC):
         them.
 
         message_ids: Erase only these.
-        quote: Forget only these sentences of one message. Its history keeps them.
+        quote: Forget these sentences of one message, and others that say the same.
         """
         return await self._run(models.Erased, "conv_delete", locals())
 

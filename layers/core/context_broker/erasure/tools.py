@@ -37,7 +37,7 @@ class DeleteConversation(Input):
         None, min_length=1, max_length=limits.HISTORY_MESSAGES, description="Erase only these."
     )
     quote: Query | None = Field(
-        None, description="Forget only these sentences of one message. Its history keeps them."
+        None, description="Forget these sentences of one message, and others that say the same."
     )
 
     @model_validator(mode="after")
