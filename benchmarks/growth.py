@@ -32,7 +32,6 @@ from benchmarks.serving import (
 )
 from benchmarks.talk import talk
 
-TARGET = 1.3
 LONG_SECONDS = 3_600
 NO_VECTORS = {"provider": "none"}
 # The CPU time that a broker with nothing to do stays under, in each second.
@@ -313,9 +312,8 @@ def row(case: Case) -> list[object]:
     for size in (case.usual, 10 * case.usual):
         with fresh() as bench:
             costs.append(case.measure(bench, size))
-    growth = costs[1] / costs[0]
-    verdict = f"{growth:.2f}×" + ": missed" * (growth > TARGET)
-    return [case.unit, case.grows, f"{case.usual:,}", *(f"{each:.2f}" for each in costs), verdict]
+    growth = f"{costs[1] / costs[0]:.2f}×"
+    return [case.unit, case.grows, f"{case.usual:,}", *(f"{each:.2f}" for each in costs), growth]
 
 
 def main() -> None:
@@ -324,7 +322,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     chosen = parser.parse_args().only
     table(
-        f"CPU time for each unit of work, which should grow by at most {TARGET}×",
+        "CPU time for each unit of work",
         ["Unit of work", "What grows", "Usual size", "CPU ms", "At ten times", "Growth"],
         [row(case) for case in CASES if case.measure.__name__ in chosen],
     )

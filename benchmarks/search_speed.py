@@ -116,15 +116,14 @@ def across_a_tenant(
     small: Client, large: Client, size: int, queries: Sequence[str], warming: Sequence[str]
 ) -> None:
     searches = [partial(each.call, "conv_search_messages") for each in (small, large)]
-    (small_p50, small_p95), (large_p50, large_p95) = timings(searches, queries, warming)
-    table(
-        "Search across one tenant",
-        ["Messages", "p50, ms", "p95, ms", "p95 ratio"],
-        [
-            [f"{SMALL:,}", small_p50, small_p95, ""],
-            [f"{size:,}", large_p50, large_p95, f"{large_p95 / small_p95:.2f}"],
-        ],
-    )
+    rows = []
+    for name, before in (("New", warming), ("Asked again", ())):
+        (small_p50, small_p95), (large_p50, large_p95) = timings(searches, queries, before)
+        rows.append(
+            [name, small_p50, small_p95, large_p50, large_p95, f"{large_p95 / small_p95:.2f}"]
+        )
+    header = ["Questions", f"p50 in {SMALL:,}", "p95", f"p50 in {size:,}", "p95", "p95 ratio"]
+    table("Search across one tenant's messages, in milliseconds", header, rows)
 
 
 def agreement(broker: Tunable, large: Client, queries: Sequence[str]) -> None:

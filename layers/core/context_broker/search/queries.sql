@@ -144,35 +144,30 @@ UPDATE embedding_marks SET position = least(position, %(position)s::integer), pa
 WHERE IN_SCOPE AND collection = %(collection)s;
 
 -- name: postings
--- One row a term: the key of each posting's base, its size, and its entries. OFFSET 0 keeps the
--- buckets to one scan, since each scan first has to prepare the whole list of collections.
-SELECT term, string_agg(int8send(collection << 32 | base), ''),
-       string_agg(int4send(length(entries)), ''), string_agg(entries, '')
-FROM (
-    SELECT term, collection, base, entries FROM postings
-    WHERE term = ANY(%(terms)s::text[]) AND collection = ANY(%(collections)s::bigint[])
-    UNION ALL
-    SELECT term, collection, base,
-           substr(entries, 6 * get_byte(terms, at + width) + 1, 6 * get_byte(terms, at + width + 1))
+-- One row a term: the key of each posting's base, its size, and its entries. Each term is looked
+-- up by itself. Given them all at once, a stored plan may read every row of the collections.
+SELECT term, found.*
+FROM unnest(%(terms)s::text[], %(buckets)s::smallint[]) AS wanted(term, bucket),
+LATERAL (SELECT '\xff'::bytea || convert_to(term, 'UTF8') || '\xfe'::bytea OFFSET 0) AS m(mark),
+LATERAL (
+    SELECT string_agg(int8send(collection << 32 | base), ''),
+           string_agg(int4send(length(entries)), ''), string_agg(entries, '')
     FROM (
-        SELECT term, collection, base, terms, entries,
-               position(mark IN terms) AS at, length(mark) - 1 AS width
+        SELECT collection, base, entries FROM postings
+        WHERE term = wanted.term AND collection = ANY(%(collections)s::bigint[])
+        UNION ALL
+        SELECT collection, base,
+               substr(entries, 6 * get_byte(terms, at - 1) + 1, 6 * get_byte(terms, at))
         FROM (
-            SELECT * FROM posting_buckets
-            WHERE bucket = ANY(%(buckets)s::smallint[])
-              AND collection = ANY(%(collections)s::bigint[])
+            SELECT collection, base, terms, entries, position(mark IN terms) + length(mark) AS at
+            FROM posting_buckets
+            WHERE bucket = wanted.bucket AND collection = ANY(%(collections)s::bigint[])
             OFFSET 0
-        ) AS shared
-        JOIN (
-            SELECT *, '\xff'::bytea || convert_to(term, 'UTF8') || '\xfe'::bytea AS mark
-            FROM unnest(%(terms)s::text[], %(buckets)s::smallint[]) AS given(term, bucket)
-            OFFSET 0
-        ) AS wanted USING (bucket)
-        OFFSET 0
-    ) AS listed
-    WHERE at > 0
-) AS found
-GROUP BY term;
+        ) AS listed
+        WHERE at > length(mark)
+    ) AS runs
+    HAVING count(*) > 0
+) AS found;
 
 -- name: packed
 -- Each column comes back as one packed array, which is far cheaper than a row a passage. The
