@@ -158,9 +158,10 @@ def copy_for(change: Change, shared: Trace, user: str) -> UUID:
 
 def get(session: Session, visibility: Visibility, trace_id: UUID) -> Trace:
     """The id of a trace that was merged leads to the one that it joined."""
-    for trace in session.records(Trace, SQL["get"], visibility.parameters | {"id": trace_id}):
-        return trace
-    raise NotFound(f"trace_id: {trace_id} was not found. trace_search lists traces.")
+    trace = session.record(Trace, SQL["get"], visibility.parameters | {"id": trace_id})
+    if trace is None:
+        raise NotFound(f"trace_id: {trace_id} was not found. trace_search lists traces.")
+    return trace
 
 
 def find(
